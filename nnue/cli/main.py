@@ -1,0 +1,57 @@
+"""The `nnue` command: picks a subcommand, and turns users' mistakes into one message and exit status 2."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from data_loader.errors import DataError
+from nnue.errors import NnueError
+
+# Each is the module of the same name, with `main(arguments) -> int`. They load on demand, as torch is slow to import.
+COMMANDS = {
+    "train": "Train a net",
+    "export": "Write a checkpoint or a net as a net file",
+    "eval": "Evaluate positions with a net, in the engine's integers",
+    "inspect": "Show a net's architecture, engines and weight ranges",
+    "verify": "Compare a net's evaluations with a real engine's",
+    "match": "Play two nets against each other and report Elo",
+    "plot": "Draw runs, a net or a data set",
+    "bench": "Measure training speed",
+    "check-kernels": "Compare the fastest back end here with the dense reference",
+    "data stats": "Describe a data set and what each filter keeps",
+    "data convert": "Convert, merge, filter or shuffle data files",
+    "data generate": "Make training data by self-play with a UCI engine",
+    "data relabel": "Rescore data with a net or a UCI engine",
+}
+
+
+def usage() -> str:
+    rows = "".join(f"  {name:<15}{summary}\n" for name, summary in COMMANDS.items())
+    return f"usage: nnue COMMAND [--help] ...\n\n{rows}"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    length = 2 if words[:1] == ["data"] else 1
+    command = " ".join(words[:length])
+    if command not in COMMANDS:
+        if command.removeprefix("data").strip() in ("", "-h", "--help"):
+            print(usage(), end="")
+            return 0
+        print(f"nnue: there is no command {command!r}\n\n{usage()}", end="", file=sys.stderr)
+        return 2
+    module = importlib.import_module("nnue.cli." + command.replace(" ", "_").replace("-", "_"))
+    try:
+        return int(module.main(words[length:]))
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (NnueError, DataError) as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        return 130
+    print(f"nnue {command}: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,29 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        if not pytest.importorskip("torch").cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+        pytest.importorskip("cupy")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real files that are not ours to ship."""
+    if not os.environ.get("NNUE_TEST_DATA"):
+        pytest.skip("NNUE_TEST_DATA is not set")
+    return Path(os.environ["NNUE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def stockfish():
+    """Debian's Stockfish 15.1."""
+    path = shutil.which("stockfish", path=os.pathsep.join(["/usr/games", os.environ.get("PATH", "")]))
+    if not path:
+        pytest.skip("needs Debian's stockfish package")
+    return Path(path)
