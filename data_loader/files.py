@@ -1,0 +1,66 @@
+"""Finding the files that a user names, and writing files so that a failure loses nothing."""
+
+import errno
+import glob
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from data_loader.errors import DataError
+
+_COMPANION_STEMS = {"readme", "license", "licence", "copying", "md5sums", "sha1sums", "sha256sums"}
+_COMPANION_SUFFIXES = {".md", ".json", ".toml", ".yaml", ".yml", ".log", ".md5", ".sha1", ".sha256", ".sh", ".py"}
+
+
+def expand(names: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The files behind file names, folders and glob patterns, in an order that does not depend on the file system."""
+    paths: list[Path] = []
+    for name in names:
+        path = Path(name).expanduser()
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))
+        if not matches:
+            raise DataError(f"{name}: no such file or folder")
+        found = [file for match in matches for file in (_inside(match) if match.is_dir() else [match])]
+        if not found:
+            raise DataError(f"{name}: the folder holds no data files")
+        paths += dict.fromkeys(found)  # `**` matches a folder and also the files in it
+    return paths
+
+
+def _inside(folder: Path) -> Iterator[Path]:
+    """A folder's files at any depth, less hidden ones and the notes and checksums that travel with data sets."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from _inside(path)
+        elif path.stem.lower() not in _COMPANION_STEMS and path.suffix.lower() not in _COMPANION_SUFFIXES:
+            yield path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A new binary file that takes the place of `path` once the block ends well, and vanishes if it does not.
+
+    An `OSError` in writing it, such as a full disk, names `path`.
+    """
+    target = Path(os.path.realpath(path))  # so that a link keeps pointing at the file
+    if target.exists() and not target.is_file():
+        raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "Not a regular file", str(path))
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
+    try:
+        with open(draft, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
