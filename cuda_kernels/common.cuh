@@ -1,0 +1,28 @@
+// Names and warp helpers that every kernel uses. No system header is needed anywhere, so users need no toolkit.
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define DEVICE static __device__ __forceinline__
+#define KERNEL extern "C" __global__ void
+
+constexpr u32 WHOLE_WARP = 0xffffffffu;
+
+DEVICE int lane_id() { return threadIdx.x & 31; }
+DEVICE i64 thread_id() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+template <typename T> DEVICE T warp_sum(T value) {
+    for (int step = 16; step; step >>= 1) value += __shfl_xor_sync(WHOLE_WARP, value, step);
+    return value;
+}
+
+// The sum of `value` over this lane and those below it.
+DEVICE int warp_scan(int value) {
+    for (int step = 1; step < 32; step <<= 1) {
+        int below = __shfl_up_sync(WHOLE_WARP, value, step);
+        if (lane_id() >= step) value += below;
+    }
+    return value;
+}
