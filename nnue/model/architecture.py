@@ -11,17 +11,22 @@ The fields describe what an engine computes, in integers (`tdiv` rounds toward z
 A trained float weight is its integer divided by its tensor's scale.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import numpy.typing as npt
 
+from nnue.errors import NnueError
 from nnue.features.buckets import BucketRule
+from nnue.features.pieces import INT16_SHARE
 from nnue.features.sets import FeatureSet
 
 HIDDEN_CEILING = 127  # the largest activation of a dense layer
+MAX_WIDTH = 16384
+MAX_NEURONS = 1024
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,30 @@ class Layer:
     factorised: bool = False
     """Training adds one shared weight and bias to all stacks."""
 
+    def __post_init__(self) -> None:
+        _check_range("a dense layer's outputs", self.outputs, 1, MAX_NEURONS)
+        _check_choice("a dense layer's activation", self.activation, ("crelu", "screlu", "dual", None))
+        _check_choice("weight_bits", self.weight_bits, (8, 16))
+        _check_choice("bias_bits", self.bias_bits, (16, 32))
+        _check_range("a dense layer's shift", self.shift, 0, 24)
+        _check_range("weight_limit", self.weight_limit, 1, 2 ** (self.weight_bits - 1) - 1)
+        _check_range("a dense layer's divisor", self.divisor, 1, 2**30)
+        if not (0 < self.weight_scale < math.inf and 0 < self.bias_scale < math.inf):
+            raise NnueError(f"scales must be positive, not {self.weight_scale} and {self.bias_scale}")
+
+
+@dataclass(frozen=True)
+class StockfishFile:
+    """What sets one generation of .nnue files apart, besides the shapes in it."""
+
+    version: int
+    compressed: bool = False
+    """The transformer's 16- and 32-bit tensors are LEB128 blocks."""
+    joined_psqt: bool = False
+    """One block after all weights holds every set's PSQT, which otherwise follows its own set."""
+    stack_table: tuple[int, ...] = ()
+    """For each bucket key, the key whose stack it uses. Empty in files without such a table."""
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -65,7 +94,7 @@ class TensorSpec:
 class Architecture:
     """Everything about a net but its weights."""
 
-    name: str
+    name: str = field(compare=False)
     features: tuple[FeatureSet, ...]
     """In file order."""
     width: int
@@ -88,6 +117,51 @@ class Architecture:
     and rounded by itself. `difference`: its last but one minus its last, added to the last layer's `y`."""
     concatenate: bool = False
     """The last layer reads the activations of all hidden layers, not only those of the one before it."""
+    round_apart: bool = False
+    """The engine divides `psqt` and `positional` by `value_divisor` one by one, rather than their sum."""
+    stockfish: StockfishFile | None = None
+    """None for a net in bullet's layout."""
+    bias_limit: int = INT16_SHARE
+    """Training keeps the transformer's integer bias within ± this."""
+    accumulator_limit: int = 32767
+    """Beyond ± this, the engine's accumulators overflow."""
+    safe_weight: int | None = None
+    """With a hidden layer's weights beyond ± this, the engine's SIMD sums may saturate."""
+    engines: str = field(default="", compare=False)
+    """Those that load the net, in words."""
+
+    def __post_init__(self) -> None:
+        _check_range("the width", self.width, 2, MAX_WIDTH)
+        step = 16 if self.stockfish else 2
+        if self.width % step:
+            raise NnueError(f"the width must be a multiple of {step}, not {self.width}")
+        _check_choice("the activation", self.activation, ("crelu", "screlu", "pairwise"))
+        _check_choice("skip", self.skip, ("none", "last", "difference"))
+        _check_range("the transformer's scale", self.scale, 1, 4096)
+        _check_range("the ceiling", self.ceiling, 1, 4096)
+        _check_range("the transformer's shift", self.shift, 0, 24)
+        _check_range("the output scale", self.output_scale, 1, 2**20)
+        _check_range("value_divisor", self.value_divisor, 1, 2**20)
+        _check_range("bias_limit", self.bias_limit, 1, 32767)
+        if not self.features or not self.layers:
+            raise NnueError("a net needs at least one feature set and one dense layer")
+        *hidden, last = self.layers
+        if last.outputs != 1 or last.activation or last.bias_scale % 1:
+            raise NnueError("the last layer must have one output, no activation and a whole bias scale")
+        if any(layer.activation is None or layer.divisor != 1 for layer in hidden):
+            raise NnueError("every layer but the last needs an activation, and takes no divisor")
+        if self.skip != "none" and (not hidden or hidden[0].outputs < 2 or hidden[0].bias_scale % 1):
+            raise NnueError("a skip term needs a hidden first layer of at least 2 outputs with a whole bias scale")
+
+    @property
+    def layout(self) -> Literal["stockfish", "bullet"]:
+        """The kind of file that engines read this net from."""
+        return "stockfish" if self.stockfish else "bullet"
+
+    @property
+    def suffix(self) -> str:
+        """The usual extension of such a file."""
+        return ".nnue" if self.stockfish else ".bin"
 
     @property
     def rows(self) -> int:
@@ -123,7 +197,7 @@ class Architecture:
     def tensors(self) -> dict[str, TensorSpec]:
         """Every stored tensor by name. Sets count from 0 and dense layers from 1."""
         stacks = self.buckets.count
-        specs = {"transformer_bias": TensorSpec((self.width,), self.scale, 16, *_limits(16))}
+        specs = {"transformer_bias": TensorSpec((self.width,), self.scale, 16, -self.bias_limit, self.bias_limit)}
         for i, features in enumerate(self.features):
             specs[f"features{i}_weight"] = TensorSpec(
                 (features.rows, self.width), self.scale, features.bits, *features.limits, features.factor_rows
@@ -148,3 +222,13 @@ def _limits(bits: int) -> tuple[int, int]:
     """The range of an integer type, cut to what float32 holds exactly."""
     largest = min(2 ** (bits - 1), 2**24) - 1
     return -largest, largest
+
+
+def _check_range(what: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise NnueError(f"{what} must be a whole number from {low} to {high}, not {value!r}")
+
+
+def _check_choice(what: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise NnueError(f"{what} must be one of {', '.join(map(str, filter(None, choices)))}, not {value!r}")

@@ -1,0 +1,59 @@
+"""Rules that pick a position's layer stack and PSQT column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import numpy.typing as npt
+
+from nnue.errors import NnueError
+from nnue.features.material import KEYS, Material, tabulate
+from nnue.features.tabled import Tabled
+
+
+@dataclass(frozen=True, eq=False)
+class BucketRule(Tabled):
+    """A bucket for every material key, seen from the side to move."""
+
+    name: str
+    count: int
+    table: npt.NDArray[np.uint8] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if self.table.shape != (KEYS,) or self.table.dtype != np.uint8 or not self.table.max() < self.count <= 256:
+            raise NnueError(
+                f"bucket rule {self.name}: its table must give {KEYS} buckets below {self.count} (1 to 256)"
+            )
+
+
+def bucket_rule(name: str, rule: Callable[[Material], int]) -> BucketRule:
+    """Output buckets from a function of the material, which answers 0, 1, 2..."""
+    table = tabulate(rule)
+    return BucketRule(name, int(table.max()) + 1, table)
+
+
+@cache
+def by_piece_count(count: int) -> BucketRule:
+    """bullet's rule. A count of 1 gives a net without buckets."""
+    if not 1 <= count <= 32:
+        raise NnueError(f"there can be 1 to 32 output buckets by piece count, not {count}")
+    step = -(-32 // count)
+    return BucketRule(f"(pieces - 2) // {step}", count, tabulate(lambda material: (material.pieces - 2) // step))
+
+
+@cache
+def stockfish_buckets() -> BucketRule:
+    return bucket_rule("(pieces - 1) // 4", lambda material: (material.pieces - 1) // 4)
+
+
+@cache
+def stockfish_keys() -> BucketRule:
+    """The 192 keys of SFNNv20."""
+
+    def key(material: Material) -> int:
+        band = 4 * ((material.pieces - 1) // 4) + 2 * material.own_queen + material.enemy_queen
+        wings_without_pawns = 2 - material.queenside_pawn - material.kingside_pawn
+        return 6 * band + 2 * wings_without_pawns + (material.own_two_pieces or material.enemy_two_pieces)
+
+    return bucket_rule("pieces, queens, pawn wings and officers", key)

@@ -1,0 +1,206 @@
+"""Stockfish's .nnue files. `sections` states the layout once, for reading, writing and recognising a file."""
+
+import math
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnue.errors import NnueError
+from nnue.features.buckets import BucketRule, stockfish_keys
+from nnue.formats import leb128
+from nnue.formats.net import Net, stored_type
+from nnue.model.architecture import Architecture, StockfishFile
+
+VERSIONS = (0x7AF32F16, 0x7AF32F20, 0x6A448AFA)
+BLOCK_MARK = b"COMPRESSED_LEB128"
+TABLE_MARK = 0x5A7AB1E5
+WORD = 0xFFFFFFFF
+
+
+def combined_tag(tags: Iterable[int]) -> int:
+    combined = 0
+    for tag in tags:
+        combined = (combined << 1 | combined >> 31) & WORD ^ tag
+    return combined
+
+
+def stack_hash(width: int, outputs: Iterable[np.ndarray | int]) -> np.ndarray | int:
+    """Of dense layers with these outputs; given arrays, of many shapes at once."""
+    *hidden, last = outputs
+    value: np.ndarray | int = 0xEC42E90D ^ 2 * width
+    for count, activation in [*((count, 0x538D24C7) for count in hidden), (last, 0)]:
+        value = ((0xCC03DAE4 + count ^ (value >> 1 | value << 31)) + activation) & WORD
+    return value
+
+
+def hashes(architecture: Architecture) -> tuple[int, int, int]:
+    """The file's, the transformer's and a stack's. They describe shapes, not weights."""
+    transformer = combined_tag(features.tag for features in architecture.features) ^ 2 * architecture.width
+    stack = int(stack_hash(architecture.width, [layer.outputs for layer in architecture.layers]))
+    table = TABLE_MARK if _file(architecture).stack_table else 0
+    return transformer ^ stack ^ table, transformer, stack
+
+
+def with_stack_table(architecture: Architecture, table: tuple[int, ...]) -> Architecture:
+    """The architecture in which bucket key k uses the stack of key `table[k]`."""
+    stored = [key for key, source in enumerate(table) if key == source]
+    keys = stockfish_keys()
+    if len(table) != keys.count or not set(table) <= set(stored):
+        raise NnueError("the stack table names a key that has no stack")
+    buckets = BucketRule(keys.name, len(stored), np.searchsorted(stored, table).astype(np.uint8)[keys.table])
+    return replace(architecture, buckets=buckets, stockfish=replace(_file(architecture), stack_table=table))
+
+
+def _file(architecture: Architecture) -> StockfishFile:
+    if architecture.stockfish is None:
+        raise NnueError(f"{architecture.name} is not a Stockfish architecture")
+    return architecture.stockfish
+
+
+class Section(NamedTuple):
+    """Tensors of one type that lie end to end in the file."""
+
+    names: tuple[str, ...]
+    stack: int | None = None
+    compressed: bool = False
+
+
+def sections(architecture: Architecture) -> Iterator[Section | int]:
+    """All that follows the header, in order. An integer is a hash word."""
+    file = _file(architecture)
+    _, transformer, stack = hashes(architecture)
+    names = [name for name in architecture.tensors if not name.startswith("dense")]
+    joined = tuple(name for name in names if file.joined_psqt and name.endswith("psqt"))
+    yield transformer
+    for group in [(name,) for name in names if name not in joined] + [joined] * bool(joined):
+        yield Section(group, compressed=file.compressed and architecture.tensors[group[0]].bits > 8)
+    for bucket in range(architecture.buckets.count):
+        yield stack
+        for i in range(len(architecture.layers)):
+            yield Section((f"dense{i + 1}_bias",), bucket)
+            yield Section((f"dense{i + 1}_weight",), bucket)
+
+
+def _stored_shape(architecture: Architecture, name: str) -> tuple[int, ...]:
+    """Of a transformer tensor, or of one stack's part of a dense one, whose rows are padded to 32 inputs."""
+    shape = architecture.tensors[name].shape
+    if not name.startswith("dense"):
+        return shape
+    return (shape[1], -(-shape[2] // 32) * 32) if len(shape) == 3 else shape[1:]
+
+
+def write(net: Net) -> Iterator[bytes | memoryview]:
+    """The file, piece by piece."""
+    architecture, file = net.architecture, _file(net.architecture)
+    description = net.description.encode("utf-8", "surrogateescape")
+    yield struct.pack("<3I", file.version, hashes(architecture)[0], len(description)) + description
+    if table := file.stack_table:
+        yield struct.pack(f"<3I{len(table)}H", TABLE_MARK, len(table), architecture.buckets.count, *table)
+    for section in sections(architecture):
+        if isinstance(section, int):
+            yield struct.pack("<I", section)
+            continue
+        parts = [net.tensors[name] for name in section.names]
+        if section.stack is not None:
+            padded = np.zeros(_stored_shape(architecture, section.names[0]), parts[0].dtype)
+            padded[..., : parts[0].shape[-1]] = parts[0][section.stack]
+            parts = [padded]
+        payloads = [leb128.encode(part) if section.compressed else part.data.cast("B") for part in parts]
+        if section.compressed:
+            yield BLOCK_MARK + struct.pack("<I", sum(map(len, payloads)))
+        yield from payloads
+
+
+class Header(NamedTuple):
+    version: int
+    file_hash: int
+    description: str
+    stack_table: tuple[int, ...]
+    transformer_hash: int
+    end: int
+    """Where the transformer's hash lies."""
+
+    @property
+    def stack_hash(self) -> int:
+        return self.file_hash ^ self.transformer_hash ^ (TABLE_MARK if self.stack_table else 0)
+
+
+class _Cursor:
+    """Hands out a file's bytes in order, and never more than it has."""
+
+    def __init__(self, data: np.ndarray, offset: int = 0) -> None:
+        self.data, self.offset = data, offset
+
+    def take(self, count: int, what: str) -> np.ndarray:
+        start, self.offset = self.offset, self.offset + count
+        if self.offset > len(self.data):
+            raise NnueError(
+                f"it is cut off: {what} needs {count:,} bytes from offset {start:,}, "
+                f"but the file ends at {len(self.data):,}"
+            )
+        return self.data[start : self.offset]
+
+    def word(self, what: str) -> int:
+        return int.from_bytes(self.take(4, what).tobytes(), "little")
+
+
+def read_header(data: np.ndarray) -> Header:
+    cursor = _Cursor(data)
+    version, file_hash, length = (cursor.word("the header") for _ in range(3))
+    description = cursor.take(length, "the description")
+    table: tuple[int, ...] = ()
+    if (word := cursor.word("the transformer's hash")) == TABLE_MARK:
+        keys, stacks = cursor.word("the stack table"), cursor.word("the stack table")
+        if keys != stockfish_keys().count:
+            raise NnueError(f"its stack table has {keys:,} keys, where {stockfish_keys().count} are known")
+        table = struct.unpack(f"<{keys}H", cursor.take(2 * keys, "the stack table").tobytes())
+        if stacks != sum(key == source for key, source in enumerate(table)):
+            raise NnueError(f"its stack table does not name the {stacks:,} stacks that it announces")
+        word = cursor.word("the transformer's hash")
+    text = description.tobytes().decode("utf-8", "surrogateescape")
+    return Header(version, file_hash, text, table, word, cursor.offset - 4)
+
+
+def locate(data: np.ndarray, header: Header, architecture: Architecture) -> list[tuple[Section, np.ndarray]]:
+    """Each section's bytes. Checks the whole layout without decoding or copying anything."""
+    cursor, found = _Cursor(data, header.end), []
+    for section in sections(architecture):
+        offset = cursor.offset
+        if isinstance(section, int):
+            if (word := cursor.word("a hash")) != section:
+                raise NnueError(f"at offset {offset:,} it has {word:08X} in place of the hash {section:08X}")
+            continue
+        name = section.names[0]
+        if not section.compressed:
+            size = sum(math.prod(_stored_shape(architecture, name)) for name in section.names)
+            size *= stored_type(architecture.tensors[name]).itemsize
+        elif cursor.take(len(BLOCK_MARK), name).tobytes() == BLOCK_MARK:
+            size = cursor.word(name)
+        else:
+            raise NnueError(f"at offset {offset:,} it lacks the mark of the compressed block of {name}")
+        found.append((section, cursor.take(size, name)))
+    if extra := len(data) - cursor.offset:
+        raise NnueError(f"it has {extra:,} extra bytes after the net's end at offset {cursor.offset:,}")
+    return found
+
+
+def read(data: np.ndarray, header: Header, architecture: Architecture) -> Net:
+    specs = architecture.tensors
+    tensors: dict[str, np.ndarray] = {}
+    for section, payload in locate(data, header, architecture):
+        dtype = stored_type(specs[section.names[0]])
+        shapes = [_stored_shape(architecture, name) for name in section.names]
+        ends = np.cumsum([math.prod(shape) for shape in shapes])
+        values = leb128.decode(payload, ends[-1], dtype) if section.compressed else payload.view(dtype).copy()
+        for name, shape, part in zip(section.names, shapes, np.split(values, ends[:-1]), strict=True):
+            part, used = part.reshape(shape), specs[name].shape[-1]
+            if part[..., used:].any():
+                raise NnueError(f"{name} has weights beyond the {used} inputs that it has in {architecture.name}")
+            if section.stack is None:
+                tensors[name] = part
+            else:
+                tensors.setdefault(name, np.empty(specs[name].shape, dtype))[section.stack] = part[..., :used]
+    return Net(architecture, tensors, header.description)
