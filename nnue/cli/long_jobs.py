@@ -1,0 +1,71 @@
+"""What commands that run for minutes share: progress, stopping early, and care for existing files."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from nnue.errors import NnueError
+
+SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def progress(unit: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Gives `show(done, remark="")`, which keeps one line fresh on a terminal, and adds one now and then to a log."""
+    started = shown = time.monotonic()
+    live = Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+    on_terminal = sys.stderr.isatty() and not live.console.is_dumb_terminal
+
+    def show(done: int, remark: str = "") -> None:
+        nonlocal shown
+        if time.monotonic() - shown < (0.2 if on_terminal else SECONDS_BETWEEN_LINES):
+            return
+        shown = time.monotonic()
+        speed = max(done, 1) / (shown - started)
+        amount = f"{done:,}/{total:,}" if total else f"{done:,}"
+        left = f"  {timedelta(seconds=round(min((total - done) / speed, 1e9)))} left" if total else ""
+        line = f"{amount} {unit}  {speed:,.{0 if speed > 100 else 1}f} {unit}/s{left}  {remark}".rstrip()
+        if on_terminal:
+            live.update(Text(line), refresh=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
+
+    if on_terminal:
+        live.start()
+    try:
+        yield show
+    finally:
+        live.stop()
+
+
+@contextmanager
+def stop_on_signal() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM set the event, rather than raise in the middle of writing."""
+    stop = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
+    try:
+        yield stop
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def check_target(target: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
+    """Refuse to write over an input, or over anything else unless the user asked for that."""
+    if not target.exists():
+        return
+    if any(path and path.exists() and os.path.samefile(path, target) for path in inputs):
+        raise NnueError(f"{target}: is also an input; choose another name")
+    if not overwrite:
+        raise NnueError(f"{target}: already exists; choose another name, or pass --overwrite")

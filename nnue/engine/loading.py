@@ -1,0 +1,58 @@
+"""Getting a net into an engine, and making sure that it got there."""
+
+import os
+from pathlib import Path
+
+from nnue.engine.process import EngineExited
+from nnue.engine.uci import Engine
+from nnue.errors import NnueError
+from nnue.model.architecture import Architecture
+from nnue.model.presets import preset
+
+SMALL_PRESET = "sf-small"
+
+
+def net_path(path: Path) -> str:
+    """As an engine should be given it: absolute, for engines look in folders of their own."""
+    if not path.is_file():
+        raise NnueError(f"{path}: no such file")
+    return os.path.abspath(path)
+
+
+def confirm_net(engine: Engine, path: str | None) -> None:
+    """Check that the engine, already told to use the net at `path` (None for its own), can search with it.
+
+    Stockfish takes any file in silence and exits at the first search. When all is well, it names the file then.
+    """
+    try:
+        output = engine.think("startpos", "go depth 1")
+    except EngineExited as error:
+        if path and f"{path} was not loaded" in error.output:
+            raise NnueError(
+                f"{path}: {engine.name} refused this net; `nnue inspect` shows which engines load it"
+            ) from None
+        if "was not loaded" in error.output:
+            raise NnueError(
+                f"{error}; this build lacks that net, so name one with --option EvalFile=... or EvalFileSmall=..."
+            ) from None
+        raise
+    if path and engine.name.startswith("Stockfish") and not _names(output, path):
+        raise NnueError(f"{path}: {engine.name} does not report that it is using this net; is `Use NNUE` off?")
+
+
+def _names(output: str, path: str) -> bool:
+    return f"NNUE evaluation using {os.fsencode(path).decode(errors='replace')}" in output
+
+
+def is_small(architecture: Architecture) -> bool:
+    """Whether an engine with two nets takes this one as its second."""
+    return architecture.layout == "stockfish" and architecture.width == preset(SMALL_PRESET).width
+
+
+def how_to_load(architecture: Architecture, path: Path) -> str:
+    """One line that tells the user what to do with the net file at `path`."""
+    if architecture.layout != "stockfish":
+        return f"{path} has bullet's quantised layout: build it into an engine that expects {architecture.name}"
+    option = "EvalFileSmall" if is_small(architecture) and "small" in architecture.engines else "EvalFile"
+    engines = architecture.engines or "a Stockfish built for this shape"
+    return f"Load it in {engines}: setoption name {option} value {os.path.abspath(path)}"

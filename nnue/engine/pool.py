@@ -1,0 +1,102 @@
+"""Keeping many engines busy.
+
+Each worker is a process with its own engines. Threads would not do: with shallow searches, the Python that follows
+the games fills a core for every four engines or so.
+"""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from nnue.engine.uci import Engine, EngineSettings
+from nnue.errors import NnueError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Work = Callable[[Sequence[Engine], Task], Result]
+
+TASKS_AHEAD = 16  # for each worker, so that one long game does not leave the others idle
+
+# A worker's own state.
+_engines: list[Engine] = []
+_busy = threading.Lock()
+_dismissed = threading.Event()
+
+
+def map_on_engines(
+    work: Work[Task, Result],
+    tasks: Iterable[Task],
+    players: Sequence[EngineSettings],
+    workers: int,
+    stop: threading.Event | None = None,
+) -> Generator[Result, None, None]:
+    """Yield `work(engines, task)` for each task in order, until `stop` is set. `work` must be picklable.
+
+    Each worker has one engine for each of `players`. A worker's error is raised here, and however the generator or
+    this process ends, all engines end with it.
+    """
+    context = multiprocessing.get_context("spawn")
+    lifeline, holder = context.Pipe(duplex=False)
+    stop = stop or threading.Event()
+    remaining = iter(tasks)
+    pending: deque[Future[Result]] = deque()
+    executor = ProcessPoolExecutor(workers, context, _enlist, (lifeline,))
+    try:
+        while not stop.is_set():
+            room = TASKS_AHEAD * workers - len(pending)
+            pending.extend(executor.submit(_run, work, players, task) for task in itertools.islice(remaining, room))
+            if not pending:
+                break
+            if wait([pending[0]], timeout=0.1).done:
+                yield pending.popleft().result()
+    except BrokenProcessPool:
+        if not stop.is_set():  # a scheduler's SIGTERM reaches the workers too
+            raise NnueError("a worker process was killed; if memory ran out, lower --workers") from None
+    finally:
+        holder.close()
+        executor.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _enlist(lifeline: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    dismissal = threading.Thread(target=_dismiss, args=(lifeline,))
+    dismissal.start()
+    threading.Thread(target=_follow_parent, args=(dismissal,), daemon=True).start()
+
+
+def _dismiss(lifeline: Connection) -> None:
+    """Wait for the parent to close the lifeline or to die, then end the engines."""
+    lifeline.poll(None)
+    _dismissed.set()
+    for engine in _engines:
+        engine.process.interrupt()
+    with _busy:
+        for engine in _engines:
+            engine.process.close()
+
+
+def _follow_parent(dismissal: threading.Thread) -> None:
+    """A worker whose parent was killed would wait for tasks for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    dismissal.join()
+    os._exit(1)
+
+
+def _run(work: Work[Task, Result], players: Sequence[EngineSettings], task: Task) -> Result:
+    with _busy:
+        while len(_engines) < len(players) and not _dismissed.is_set():
+            _engines.append(Engine(players[len(_engines)]))
+        if _dismissed.is_set():
+            raise InterruptedError
+        return work(_engines, task)

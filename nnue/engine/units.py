@@ -1,0 +1,48 @@
+"""From an engine's centipawns to the score units of training data."""
+
+import math
+from dataclasses import dataclass
+
+import chess
+
+from nnue.engine.releases import PLAIN_PAWN, RELEASES, release_named
+from nnue.engine.uci import Score
+from nnue.errors import NnueError
+
+MATE = 32000  # less one for each ply until the mate
+LONGEST_MATE = 245  # plies; the loss takes lower scores for evaluations
+NO_SCORE = 32002  # the loader skips these
+LARGEST_SCORE = 31000  # keeps evaluations clear of the mate scores
+
+
+@dataclass(frozen=True)
+class UnitSettings:
+    """How an engine's centipawns become scores."""
+
+    units_per_pawn: float | None = None
+    """Score units in 100 centipawns (default: Stockfish's internal units for its releases, else 208)."""
+
+    def __post_init__(self) -> None:
+        if self.units_per_pawn is not None and not 0 < self.units_per_pawn < math.inf:
+            raise NnueError(f"--units-per-pawn must be above 0, not {self.units_per_pawn}")
+
+
+class Units:
+    """Nets learn Stockfish's internal units, so this undoes the scaling that each release applies for display."""
+
+    def __init__(self, settings: UnitSettings, engine_name: str) -> None:
+        self._pawn = settings.units_per_pawn or PLAIN_PAWN
+        self._release = None if settings.units_per_pawn else release_named(engine_name)
+        if not settings.units_per_pawn and engine_name.startswith("Stockfish dev"):
+            self._release = list(RELEASES.values())[-1]
+
+    def pawn(self, board: chess.Board) -> float:
+        """Score units in 100 centipawns."""
+        return self._release.pawn_on(board) if self._release else self._pawn
+
+    def convert(self, score: Score | None, board: chess.Board) -> int:
+        if score is None:
+            return NO_SCORE
+        if score.mate:
+            return (MATE - min(score.mate_plies, LONGEST_MATE)) * (1 if score.value > 0 else -1)
+        return min(max(round(score.value * self.pawn(board) / 100), -LARGEST_SCORE), LARGEST_SCORE)
