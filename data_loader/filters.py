@@ -1,0 +1,123 @@
+"""Which positions to train on: the filters of Stockfish's trainer, nnue-pytorch, under its names and defaults."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_loader.errors import DataError
+
+NO_SCORE = 32002
+"""The score that marks a position as not for training."""
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    if not (low <= value <= high and math.isfinite(value)):
+        expected = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
+        raise DataError(f"--{name.replace('_', '-')} must be {expected}, not {value}")
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which positions to train on. Those with the score 32002, which stands for no score, are always dropped."""
+
+    placeholder_filtered: bool = True
+    """Drop scores of 0 that stand in for a missing score: those in a decisive game, after a score beyond 100."""
+    early_fen_skipping: int = -1
+    """Drop positions up to and including this ply; -1 drops none."""
+    random_fen_skipping: int = 0
+    """Keep one position in N + 1, at random."""
+    filtered: bool = True
+    """Drop positions where the side to move is in check, or its move is a capture."""
+    wld_filtered: bool = True
+    """Keep a position with the probability that its score gives the game's result."""
+    simple_eval_skipping: int = -1
+    """Drop positions whose gap in material is below this, a pawn being 208; 0 or less drops none."""
+    soft_early_fen_skipping: int = 20
+    """Thin out positions before this ply, along the curve through the --ply-x and --ply-y points; 0 or less is off."""
+    ply_x1: float = 0.0
+    """First ply of that curve."""
+    ply_y1: float = 0.1
+    """Share kept up to the first ply."""
+    ply_x2: float = 6.0
+    """Second ply of that curve."""
+    ply_y2: float = 0.15
+    """Share kept at the second ply."""
+    ply_x3: float = 10.0
+    """Third ply of that curve."""
+    ply_y3: float = 0.25
+    """Share kept at the third ply."""
+    ply_x4: float = 18.0
+    """Fourth ply of that curve."""
+    ply_y4: float = 0.75
+    """Share kept at the fourth ply."""
+    pc_filtered: bool | None = None
+    """Sample positions so that their piece counts follow the curve through the --pc-y points. By default this is on
+    unless the early, random, soft early, capture and result filters are all off."""
+    pc_y0: float = 0.0
+    """Wanted weight of positions with 0 pieces."""
+    pc_y1: float = 0.4
+    """Wanted weight of positions with 8 pieces."""
+    pc_y2: float = 1.0
+    """Wanted weight of positions with 16 pieces."""
+    pc_y3: float = 1.0
+    """Wanted weight of positions with 24 pieces."""
+    pc_y4: float = 0.75
+    """Wanted weight of positions with 32 pieces."""
+
+    def __post_init__(self) -> None:
+        for name in ("early_fen_skipping", "soft_early_fen_skipping", "simple_eval_skipping"):
+            check_range(name, getattr(self, name), -0xFFFF, 0xFFFF)
+        check_range("random_fen_skipping", self.random_fen_skipping, 0, 100_000)
+        previous = 0.0
+        for point, (ply, share) in enumerate(self._ply_points(), 1):
+            check_range(f"ply_x{point}", ply, previous, 0xFFFF)
+            check_range(f"ply_y{point}", share, 0, 1)
+            previous = ply
+        for point in range(5):
+            check_range(f"pc_y{point}", getattr(self, f"pc_y{point}"), -1_000_000, 1_000_000)
+        if not self.piece_count_weights()[2:].any():
+            raise DataError("--pc-y0 to --pc-y4 give no piece count any weight, so these filters would keep nothing")
+
+    @classmethod
+    def none(cls) -> "Filters":
+        """Keep every position that has a score."""
+        return cls(placeholder_filtered=False, filtered=False, wld_filtered=False, soft_early_fen_skipping=0)
+
+    @property
+    def samples_piece_counts(self) -> bool:
+        if self.pc_filtered is not None:
+            return self.pc_filtered
+        skips = self.early_fen_skipping >= 0 or self.random_fen_skipping > 0 or self.soft_early_fen_skipping > 0
+        return skips or self.filtered or self.wld_filtered
+
+    def unsupported(self, has_moves: bool, has_ply: bool) -> list[str]:
+        """The filters that are on but cannot apply to a format that lacks moves or plies."""
+        wanted = {
+            "--placeholder-filtered": self.placeholder_filtered and not has_ply,
+            "--early-fen-skipping": self.early_fen_skipping >= 0 and not has_ply,
+            "the capture test of --filtered": self.filtered and not has_moves,
+            "--wld-filtered": self.wld_filtered and not has_ply,
+            "--soft-early-fen-skipping": self.soft_early_fen_skipping > 0 and not has_ply,
+        }
+        return [name for name, missed in wanted.items() if missed]
+
+    def ply_shares(self) -> np.ndarray:
+        """The share kept at each ply before `soft_early_fen_skipping`."""
+        end, points = self.soft_early_fen_skipping, self._ply_points()
+        if end > self.ply_x4:
+            points.append((end, 1.0))
+        plies, shares = zip(*points, strict=True)
+        return np.interp(np.arange(end), plies, shares)
+
+    def piece_count_weights(self) -> np.ndarray:
+        """The wanted weight of 0 to 32 pieces: a cubic Hermite curve through the five points."""
+        y = np.array([self.pc_y0, self.pc_y1, self.pc_y2, self.pc_y3, self.pc_y4], float)
+        slope = np.gradient(y)
+        k = np.minimum(np.arange(33) // 8, 3)
+        t = np.arange(33) / 8 - k
+        curve = y[k] + (y[k + 1] - y[k]) * t * t * (3 - 2 * t) + t * (1 - t) * (slope[k] * (1 - t) - slope[k + 1] * t)
+        return np.maximum(curve, 0)
+
+    def _ply_points(self) -> list[tuple[float, float]]:
+        return [(getattr(self, f"ply_x{point}"), getattr(self, f"ply_y{point}")) for point in range(1, 5)]
