@@ -101,6 +101,11 @@ def _built(name: str) -> FeatureSet:
     return replace(CATALOGUE[name].build(name), tag=CATALOGUE[name].tag)
 
 
+def trained_name(name: str) -> str:
+    """A set's name, with `^` if it has king buckets to factorise."""
+    return name + "^" * (_built(name).factor_rows is not None)
+
+
 def parse_features(text: str) -> tuple[FeatureSet, ...]:
     """Sets from names joined by `+`, as nnue-pytorch's `--features` takes them."""
     if text == "Full_Threats^":  # what nnue-pytorch called both sets of Stockfish 18

@@ -13,7 +13,7 @@ LETTERS = "PNBRQK"
 
 
 def threat_features(name: str, targets: Mapping[str, str], *, king_on_queenside: bool) -> FeatureSet:
-    """A row for each piece that attacks or defends another. `targets` lists what counts for each attacker, by letter."""
+    """A row for each piece that attacks or defends another. `targets` lists each attacker's victims, by letter."""
     table = np.full(TABLE_SHAPES["threats"], -1, np.int32)
     rows = 0
     for enemy_attacker, (attacker, victims) in itertools.product((0, 1), targets.items()):

@@ -80,8 +80,9 @@ def _add_rows(sums: np.ndarray, table: np.ndarray, lists: np.ndarray) -> None:
             for row in lists[view, position]:
                 if row < 0:
                     break
-                for column in range(table.shape[1]):
-                    sums[view, position, column] += table[row, column]
+                total, weights = sums[view, position], table[row]
+                for column in range(len(total)):
+                    total[column] += weights[column]
 
 
 def _transform(architecture: Architecture, accumulator: Integers) -> Integers:

@@ -1,4 +1,4 @@
-"""A quantised net: the integers that a file holds, and the way to and from float weights."""
+"""A net in memory: `Net` holds the integers of an engine's file, and `FloatNet` the weights of training."""
 
 from __future__ import annotations
 
@@ -29,65 +29,105 @@ class Net:
 
     def __post_init__(self) -> None:
         specs = self.architecture.tensors
-        check_shapes(specs, self.tensors)
+        _check_shapes(specs, self.tensors)
         object.__setattr__(self, "tensors", {name: _stored(name, specs[name], self.tensors[name]) for name in specs})
 
-    @classmethod
-    def from_weights(cls, architecture: Architecture, weights: Mapping[str, Tensor], description: str = "") -> Net:
-        """Quantise float weights, factorisers merged. Raises `NnueError` if one does not fit its integer type."""
-        if any(key.startswith("head.") for key in weights):
-            raise NnueError("this net has a head of its own, which no net file can hold; export it as .safetensors")
-        return cls.from_floats(architecture, merge_factors(architecture, weights), description)
-
-    @classmethod
-    def from_floats(cls, architecture: Architecture, floats: Mapping[str, np.ndarray], description: str = "") -> Net:
-        check_shapes(architecture.tensors, floats)
-        tensors = {}
-        for name, spec in architecture.tensors.items():
-            with np.errstate(over="ignore"):
-                scaled = floats[name] * np.float32(spec.scale)
-            tensors[name] = _stored(name, spec, np.rint(scaled, out=scaled))
-        return cls(architecture, tensors, description)
-
-    def floats(self) -> dict[str, np.ndarray]:
-        """Each tensor over its scale."""
-        specs = self.architecture.tensors
-        return {name: np.divide(self.tensors[name], specs[name].scale, dtype=np.float32) for name in specs}
+    @staticmethod
+    def from_weights(architecture: Architecture, weights: Mapping[str, Tensor], description: str = "") -> Net:
+        """Quantise a model's weights, factorisers merged. Raises `NnueError` if one does not fit its integer type."""
+        return FloatNet.from_weights(architecture, weights, description).as_integers()
 
     def weights(self) -> dict[str, Tensor]:
         """Float weights that quantise back to this net. They hold no factorisers."""
+        return self.as_floats().weights()
+
+    def as_integers(self) -> Net:
+        return self
+
+    def as_floats(self) -> FloatNet:
+        specs = self.architecture.tensors
+        arrays = {
+            f"{name}.weight": np.divide(self.tensors[name], specs[name].scale, dtype=np.float32) for name in specs
+        }
+        return FloatNet(self.architecture, arrays, self.description, self.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class FloatNet:
+    """Arrays under the keys `NAME.weight` and maybe `NAME.factor` for each tensor, and `head.*` for a user's head."""
+
+    architecture: Architecture
+    arrays: dict[str, np.ndarray] = field(repr=False)
+    description: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        specs = self._specs()
+        _check_shapes(specs, {key.removesuffix(".weight"): array for key, array in self.arrays.items()})
+        for name, spec in specs.items():
+            factor, rows = self.arrays.get(f"{name}.factor"), spec.factor_rows
+            if factor is not None and (rows is None or factor.shape != (rows.max() + 1, *spec.shape[1:])):
+                raise NnueError(f"the factoriser of {name}, of shape {factor.shape}, does not fit the architecture")
+
+    @staticmethod
+    def from_weights(architecture: Architecture, weights: Mapping[str, Tensor], description: str = "") -> FloatNet:
+        return FloatNet(
+            architecture, {key: value.detach().cpu().numpy() for key, value in weights.items()}, description
+        )
+
+    def weights(self) -> dict[str, Tensor]:
         import torch
 
-        return {f"{name}.weight": torch.from_numpy(values) for name, values in self.floats().items()}
+        return {key: torch.from_numpy(np.require(array, requirements="CW")) for key, array in self.arrays.items()}
+
+    @property
+    def head(self) -> dict[str, np.ndarray]:
+        return {key: array for key, array in self.arrays.items() if key.startswith("head.")}
+
+    def merged(self) -> dict[str, np.ndarray]:
+        """Each tensor by name, in float32, with its factoriser added in."""
+        floats = {}
+        for name, spec in self._specs().items():
+            floats[name] = self.arrays[f"{name}.weight"].astype(np.float32, copy=False)
+            if (factor := self.arrays.get(f"{name}.factor")) is not None:
+                floats[name] = floats[name] + factor.astype(np.float32, copy=False)[spec.factor_rows]
+        return floats
+
+    def as_floats(self) -> FloatNet:
+        return self
+
+    def as_integers(self) -> Net:
+        if self.head:
+            raise NnueError("this net has a head of its own, which has no integer form; it exports as .safetensors")
+        tensors = {}
+        for name, values in self.merged().items():
+            spec = self.architecture.tensors[name]
+            with np.errstate(over="ignore"):
+                scaled = values * np.float32(spec.scale)
+            tensors[name] = _stored(name, spec, np.rint(scaled, out=scaled))
+        return Net(self.architecture, tensors, self.description, self.notes)
+
+    def _specs(self) -> dict[str, TensorSpec]:
+        """A user's head takes the place of the dense layers."""
+        own_head = bool(self.head)
+        return {name: spec for name, spec in self.architecture.tensors.items() if not (own_head and "dense" in name)}
 
 
-def merge_factors(architecture: Architecture, weights: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
-    """Each of the architecture's tensors as float32, with its factoriser added in."""
-
-    def part(suffix: str) -> dict[str, np.ndarray]:
-        names = (name for name in architecture.tensors if name + suffix in weights)
-        return {name: weights[name + suffix].detach().cpu().float().numpy() for name in names}
-
-    floats = part(".weight")
-    check_shapes(architecture.tensors, floats)
-    for name, factor in part(".factor").items():
-        rows, shape = architecture.tensors[name].factor_rows, floats[name].shape
-        if rows is None or factor.shape != (rows.max() + 1, *shape[1:]):
-            raise NnueError(f"the factoriser of {name}, of shape {factor.shape}, does not fit {architecture.name}")
-        floats[name] = floats[name] + factor[rows]
-    return floats
-
-
-def check_shapes(specs: Mapping[str, TensorSpec], tensors: Mapping[str, np.ndarray]) -> None:
-    for name, spec in specs.items():
-        if name not in tensors:
-            raise NnueError(f"tensor {name} is missing")
-        if tuple(tensors[name].shape) != spec.shape:
-            raise NnueError(f"tensor {name} has shape {tuple(tensors[name].shape)}, where {spec.shape} is needed")
+def largest(values: np.ndarray) -> float:
+    """The greatest size, without the overflow of `abs` at an integer type's minimum."""
+    return max(values.max().item(), -values.min().item())
 
 
 def stored_type(spec: TensorSpec) -> np.dtype:
     return np.dtype(f"<i{spec.bits // 8}")
+
+
+def _check_shapes(specs: Mapping[str, TensorSpec], tensors: Mapping[str, np.ndarray]) -> None:
+    for name, spec in specs.items():
+        if name not in tensors:
+            raise NnueError(f"tensor {name} is missing")
+        if tensors[name].shape != spec.shape:
+            raise NnueError(f"tensor {name} has shape {tensors[name].shape}, where {spec.shape} is needed")
 
 
 def _stored(name: str, spec: TensorSpec, values: np.ndarray) -> np.ndarray:

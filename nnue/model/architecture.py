@@ -126,7 +126,7 @@ class Architecture:
     accumulator_limit: int = 32767
     """Beyond ± this, the engine's accumulators overflow."""
     safe_weight: int | None = None
-    """With a hidden layer's weights beyond ± this, the engine's SIMD sums may saturate."""
+    """With weights beyond ± this in the first two dense layers, the engine's 16-bit SIMD steps may overflow."""
     engines: str = field(default="", compare=False)
     """Those that load the net, in words."""
 

@@ -68,6 +68,7 @@ def build_architecture(
         output_scale=eval_scale,
         value_divisor=1,
         bias_limit=limit,
+        safe_weight=None if layers or power == 1 else 32767 // qa,
         engines="engines built for this shape, in bullet's layout",
     )
 

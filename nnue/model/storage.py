@@ -57,16 +57,18 @@ def _restore(kind: type, plain: dict[str, Any]) -> Any:
 
 @lru_cache(maxsize=32)  # every checkpoint of a run stores the same tables
 def _pack(content: bytes, itemsize: int) -> str:
-    # Rows mostly rise in even steps, so the differences compress far better than the rows.
-    words = np.frombuffer(content, f"<u{itemsize}")
-    steps = np.diff(words, prepend=np.zeros(1, words.dtype))
-    return base64.b64encode(zlib.compress(steps.tobytes())).decode()
+    # Tables are gaps (−1) between rows that rise in even steps. Apart, the gaps and the steps compress to very little.
+    words = np.frombuffer(content, f"<i{itemsize}")
+    steps = np.diff(words[words != -1], prepend=np.zeros(1, words.dtype))
+    return base64.b64encode(zlib.compress(np.packbits(words != -1).tobytes() + steps.tobytes())).decode()
 
 
 def _table(plain: dict[str, Any]) -> np.ndarray:
     dtype, count = np.dtype(TABLE_TYPES[plain["type"]]), math.prod(plain["shape"])
     if not 0 < count <= MAX_ENTRIES:
         raise ValueError(f"a table of {count} entries")
-    content = zlib.decompressobj().decompress(base64.b64decode(plain["data"]), count * dtype.itemsize)
-    steps = np.frombuffer(content, f"<u{dtype.itemsize}")
-    return np.cumsum(steps, dtype=steps.dtype).view(dtype).reshape(plain["shape"])
+    content = zlib.decompressobj().decompress(base64.b64decode(plain["data"]), count * (dtype.itemsize + 1))
+    present = np.unpackbits(np.frombuffer(content, np.uint8, -(-count // 8)), count=count).astype(bool)
+    words = np.full(count, -1, f"<i{dtype.itemsize}")
+    words[present] = np.frombuffer(content, words.dtype, offset=-(-count // 8)).cumsum(dtype=words.dtype)
+    return words.view(dtype).reshape(plain["shape"])

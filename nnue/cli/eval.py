@@ -1,0 +1,54 @@
+"""`nnue eval`"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import chess
+from tyro.conf import Positional
+
+from data_loader.fen import from_fens, read_fens
+from nnue.cli.flags import parse
+from nnue.cli.notes import show_notes
+from nnue.formats.files import read_net
+from nnue.formats.integer import evaluate
+from nnue.model.choice import ArchitectureSettings
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Evaluate positions with a net, in the engine's integers, from the side to move's view."""
+
+    net: Positional[Path]
+    """A net file or a checkpoint."""
+    fens: Path | None = None
+    """A file with a FEN or EPD a line."""
+    fen: str | None = None
+    """One position. With neither this nor --fens, the start position."""
+    json: bool = False
+    """Print a line of JSON a position."""
+    architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
+
+
+def main(arguments: Sequence[str]) -> int:
+    settings = parse(Settings, "eval", arguments)
+    fens = read_fens(settings.fens) if settings.fens else []
+    if settings.fen is not None or not settings.fens:
+        fens.append(chess.STARTING_FEN if settings.fen is None else settings.fen)
+    records = from_fens(fens)
+    net = read_net(settings.net, settings.architecture)
+    show_notes(settings.net, net.notes)
+
+    columns = {name: values.tolist() for name, values in evaluate(net, records)._asdict().items()}
+    if not (net.architecture.stockfish or net.architecture.psqt):
+        columns = {"value": columns["value"]}
+    if not settings.json:
+        print(*(f"{name:>10}" for name in columns), " fen")
+    for i, fen in enumerate(fens):
+        row = {name: values[i] for name, values in columns.items()}
+        if settings.json:
+            print(json.dumps({"fen": fen} | row))
+        else:
+            print(*(f"{value:>10}" for value in row.values()), "", fen)
+    return 0

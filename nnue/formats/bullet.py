@@ -1,0 +1,116 @@
+"""bullet's quantised layout: the tensors end to end, with no header, padded to a multiple of 64 bytes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nnue.errors import NnueError
+from nnue.formats.net import Net, stored_type
+from nnue.formats.recognise import Choice
+from nnue.model.architecture import MAX_WIDTH, Architecture
+from nnue.model.choice import ArchitectureSettings
+from nnue.model.presets import PRESETS
+
+ALIGNMENT = 64
+FILLER = b"bullet" * 11
+USUAL_BUCKETS = (1, 2, 4, 8, 16, 32)
+UNLIKELY_WEIGHT = 2048  # no net has most of its weights beyond this, and most text and compressed data does
+
+
+def tensor_order(architecture: Architecture) -> list[str]:
+    names = [name for name in architecture.tensors if name != "transformer_bias"]
+    rows = [name for name in names if name.startswith("features") and name.endswith("weight")]
+    return [*rows, "transformer_bias", *(name for name in names if name not in rows)]
+
+
+def write(net: Net) -> Iterator[bytes | memoryview]:
+    for name in tensor_order(net.architecture):
+        yield net.tensors[name].data.cast("B")
+    yield FILLER[: -_size(net.architecture) % ALIGNMENT] if net.padding is None else net.padding
+
+
+def read(data: np.ndarray, choice: Choice) -> Net:
+    if isinstance(choice, Architecture):
+        return _read_as(data, choice)
+    settings = choice or ArchitectureSettings()
+    if settings.arch not in (None, *PRESETS):  # a description of the whole net
+        return _read_as(data, settings.build())
+    return _read_by_size(data, replace(settings, arch=settings.arch or "screlu"))
+
+
+def _size(architecture: Architecture) -> int:
+    return sum(math.prod(spec.shape) * spec.bits // 8 for spec in architecture.tensors.values())
+
+
+def _ends_at(data: np.ndarray, size: int) -> bool:
+    """Whether nothing but padding follows the first `size` bytes."""
+    spare = -size % ALIGNMENT
+    return len(data) == size or (len(data) == size + spare and data[size:].tobytes() in (FILLER[:spare], bytes(spare)))
+
+
+def _read_as(data: np.ndarray, architecture: Architecture) -> Net:
+    if architecture.stockfish:
+        raise NnueError(f"it starts with {data[:4].tobytes()!r}, which is not the header of {architecture.name}")
+    size = _size(architecture)
+    if not _ends_at(data, size):
+        fault = "it is cut off" if len(data) < size else "it has extra bytes"
+        raise NnueError(
+            f"{fault}, or holds another net: it has {len(data):,} bytes, and {architecture.name} takes {size:,} "
+            f"and {-size % ALIGNMENT} of padding"
+        )
+    tensors, offset = {}, 0
+    for name in tensor_order(architecture):
+        spec = architecture.tensors[name]
+        tensors[name] = np.frombuffer(data, stored_type(spec), math.prod(spec.shape), offset).reshape(spec.shape).copy()
+        offset += tensors[name].nbytes
+    return Net(architecture, tensors, padding=data[size:].tobytes())
+
+
+def _read_by_size(data: np.ndarray, given: ArchitectureSettings) -> Net:
+    """Find the width and the output buckets that the flags leave open."""
+    if given.build().stockfish:
+        return _read_as(data, given.build())
+    fitting = []
+    for buckets in [given.output_buckets] if given.output_buckets else USUAL_BUCKETS:
+        # The size is linear in the width.
+        narrow, wide = (_size(replace(given, l1=width, output_buckets=buckets).build()) for width in (16, 32))
+        width = given.l1 or 16 * ((len(data) - narrow) // (wide - narrow) + 1)
+        if 0 < width <= MAX_WIDTH:
+            settings = replace(given, l1=width, output_buckets=buckets if buckets > 1 else None)
+            fitting += [settings] * _ends_at(data, _size(settings.build()))
+    if given.l1 and not fitting:
+        return _read_as(data, given.build())
+    if len(fitting) > 1:
+        raise NnueError(f"its size fits {' and '.join(settings.build().name for settings in fitting)}: say which")
+    if not fitting or np.median(np.abs(data[: 768 * 32].view("<i2").astype(int))) > UNLIKELY_WEIGHT:
+        raise NnueError(
+            f"it is no Stockfish net, checkpoint or safetensors file (it starts with {data[:8].tobytes()!r}), and its "
+            f"{len(data):,} bytes make no whole net in bullet's layout. If it is one, it is cut off, has extra bytes, "
+            "or needs its shape given: --l1, --king-buckets, --output-buckets or --arch FILE"
+        )
+    return _with_assumptions(_read_as(data, fitting[0].build()), fitting[0], given)
+
+
+def _with_assumptions(net: Net, settings: ArchitectureSettings, given: ArchitectureSettings) -> Net:
+    assumed = [
+        f"{flag} from its size" for flag in ("l1", "output_buckets") if flag in settings.given().keys() - given.given()
+    ]
+    assumed = ["--" + words.replace("_", "-") for words in assumed]
+    if not (given.l1 or given.mirror or given.king_buckets or given.features):
+        # In a mirrored net the own king never stands on files e to h, so those rows stay as small as they began.
+        left, right = np.abs(net.tensors["features0_weight"][320:384].astype(int)).reshape(8, 2, -1).mean((0, 2))
+        if right < left / 4:
+            net = replace(net, architecture=replace(settings, mirror=True).build())
+        assumed.append("--mirror, as the own king's rows on e to h look unused" if right < left / 4 else "no --mirror")
+    architecture = net.architecture
+    defaults = {
+        "activation": architecture.activation,
+        "qa": architecture.scale,
+        "qb": architecture.layers[0].weight_scale,
+        "eval_scale": architecture.output_scale,
+    }
+    assumed += [f"--{flag.replace('_', '-')} {value}" for flag, value in defaults.items() if flag not in given.given()]
+    note = f"bullet's layout has no header; read as {architecture.name}, assuming {'; '.join(assumed)}"
+    return replace(net, notes=(note,)) if assumed else net

@@ -1,0 +1,116 @@
+"""Reading and writing any net file. Readers tell the kind by content, and writers by the architecture and extension."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from data_loader.files import replacing
+from nnue.errors import NnueError
+from nnue.formats import bullet, floats, stockfish
+from nnue.formats.headroom import widened
+from nnue.formats.net import FloatNet, Net
+from nnue.formats.recognise import Choice, read_stockfish
+from nnue.model.architecture import Architecture
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+PathLike = str | os.PathLike[str]
+
+
+def read_net(path: PathLike, architecture: Choice = None) -> Net:
+    """The integers of a .nnue file, a file in bullet's layout, a safetensors file or a checkpoint.
+
+    `architecture` is needed only where the file cannot tell; `Net.notes` lists what was assumed in its absence.
+    Raises `NnueError`, naming the file and what was found in it.
+    """
+    net = read_stored(path, architecture)
+    with naming(path):
+        return net.as_integers()
+
+
+def read_weights(path: PathLike, architecture: Choice = None) -> tuple[Architecture, dict[str, Tensor]]:
+    """Float weights to train on from, and their architecture with limits wide enough that training clips none."""
+    net = read_stored(path, architecture).as_floats()
+    with naming(path):
+        return widened(net), net.weights()
+
+
+def read_stored(path: PathLike, choice: Choice = None) -> Net | FloatNet:
+    """The net as the file holds it, in integers or in floats."""
+    path = Path(path)
+    with naming(path):
+        if path.is_dir():
+            raise NnueError("it is a folder; name a net or a checkpoint in it")
+        if path.stat().st_size == 0:
+            raise NnueError("it is empty")
+        data = np.asarray(np.memmap(path, np.uint8, "r"))
+        start = data[:10].tobytes()
+        if int.from_bytes(start[:4], "little") in stockfish.VERSIONS:
+            return read_stockfish(data, choice)
+        if start[:4] == b"PK\3\4":
+            return floats.read_checkpoint(path, choice)
+        if start[4:] == b'\0\0\0\0{"':
+            return floats.read_safetensors(path, choice)
+        return bullet.read(data, choice)
+
+
+def write_net(net: Net | FloatNet, path: PathLike) -> None:
+    """Write the file that the net's engines read, or floats if `path` ends in .safetensors."""
+    with naming(path):
+        check_extension(net.architecture, path)
+        pieces = [floats.write_safetensors(net.as_floats())] if holds_floats(path) else _pieces(net.as_integers())
+    _write(pieces, path)
+
+
+def write_weights(
+    architecture: Architecture, weights: Mapping[str, Tensor], path: PathLike, description: str = ""
+) -> None:
+    """`write_net` for a model's weights."""
+    write_net(FloatNet.from_weights(architecture, weights, description), path)
+
+
+def write_hash_named(net: Net, folder: PathLike) -> Path:
+    """Write the net as Stockfish names its own: nn-, then the first 12 digits of the file's SHA-256."""
+    pieces, digest = list(_pieces(net)), hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    path = Path(folder, f"nn-{digest.hexdigest()[:12]}{net.architecture.suffix}")
+    _write(pieces, path)
+    return path
+
+
+def holds_floats(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".safetensors"
+
+
+def check_extension(architecture: Architecture, path: PathLike) -> None:
+    """Refuse the extension of something that the file would not be. Engines ignore it, so any other will do."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".ckpt", ".pt", ".toml", ".binpack") or (suffix == ".bin" and architecture.stockfish):
+        raise NnueError(f"{architecture.name} is written as {architecture.suffix} or .safetensors, not as {suffix}")
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before the message of any `NnueError`."""
+    try:
+        yield
+    except NnueError as error:
+        raise NnueError(f"{path}: {error}") from None
+
+
+def _pieces(net: Net) -> Iterable[bytes | memoryview]:
+    return stockfish.write(net) if net.architecture.stockfish else bullet.write(net)
+
+
+def _write(pieces: Iterable[bytes | memoryview], path: PathLike) -> None:
+    with replacing(path) as file:
+        file.writelines(pieces)

@@ -1,0 +1,83 @@
+"""Files of float weights: safetensors, and training checkpoints."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from nnue.errors import NnueError
+from nnue.formats import nnue_pytorch
+from nnue.formats.archive import Archive, StoredTensor
+from nnue.formats.net import FloatNet
+from nnue.formats.recognise import Choice, chosen, settled
+from nnue.model.architecture import Architecture
+from nnue.model.storage import from_plain, to_plain
+
+FORMAT = 1
+
+
+def write_safetensors(net: FloatNet) -> bytes:
+    """The tensors with factorisers merged, and the architecture as JSON under the metadata key `nnue`."""
+    tensors = {name: np.require(values, requirements="C") for name, values in (net.merged() | net.head).items()}
+    for name, values in tensors.items():
+        if not np.isfinite(values).all():
+            raise NnueError(f"tensor {name} holds NaN or infinity")
+    about = {"format": FORMAT, "description": net.description, "architecture": to_plain(net.architecture)}
+    return safetensors.numpy.save(tensors, {"nnue": json.dumps(about)})
+
+
+def read_safetensors(path: Path, choice: Choice) -> FloatNet:
+    try:
+        with safetensors.safe_open(path, framework="np") as file:
+            metadata = file.metadata() or {}
+            if "nnue" not in metadata:
+                raise NnueError("it is a safetensors file, but its metadata describes no nnue-lightning net")
+            about, names = json.loads(metadata["nnue"]), file.keys()
+            arrays = {name if name.startswith("head.") else f"{name}.weight": file.get_tensor(name) for name in names}
+    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+        raise NnueError(f"it starts like a safetensors file, but is cut off, too long or damaged ({error})") from None
+    return _as_chosen(FloatNet(_architecture(about), arrays, str(about.get("description", ""))), choice)
+
+
+def read_checkpoint(path: Path, choice: Choice) -> FloatNet:
+    with path.open("rb") as file:
+        archive = Archive(file)
+        about = archive.content.get("nnue") if isinstance(archive.content, dict) else None
+        if about is None:
+            return _as_chosen(nnue_pytorch.read(archive), choice)
+        architecture, weights = _architecture(about), about.get("weights")
+        if not isinstance(weights, dict) or not all(isinstance(value, StoredTensor) for value in weights.values()):
+            raise NnueError("it is a checkpoint without weights")
+        arrays = {str(key): archive.load(tensor) for key, tensor in weights.items()}
+    return _as_chosen(FloatNet(architecture, arrays, str(about.get("description", ""))), choice)
+
+
+def _architecture(about: Any) -> Architecture:
+    version = about.get("format") if isinstance(about, dict) else None
+    if version != FORMAT:
+        raise NnueError(f"it is of format {version!r}, and this version of nnue-lightning reads format {FORMAT}")
+    return from_plain(about.get("architecture"))
+
+
+def _as_chosen(net: FloatNet, choice: Choice) -> FloatNet:
+    """Float weights serve any architecture that computes the same thing, whatever its scales, limits and file."""
+    architecture = chosen(choice, lambda: net.architecture)
+    notes = () if settled(choice) else net.notes
+    if architecture == net.architecture:
+        return replace(net, notes=notes)
+    if _wiring(architecture) != _wiring(net.architecture):
+        raise NnueError(f"it holds {net.architecture.name}, whose weights do not fit {architecture.name}")
+    arrays = {f"{name}.weight": values for name, values in net.merged().items()}
+    return FloatNet(architecture, arrays | net.head, net.description, notes)
+
+
+def _wiring(architecture: Architecture) -> object:
+    return (
+        {name: spec.shape for name, spec in architecture.tensors.items()},
+        [(one.table.tobytes(), one.flips.tobytes(), one.phases.tobytes()) for one in architecture.features],
+        [architecture.activation, *(layer.activation for layer in architecture.layers)],
+        (architecture.skip, architecture.buckets),
+    )
