@@ -24,7 +24,7 @@ class OpeningSettings:
     book: Path | None = None
     """A file of FEN or EPD lines, used in a seeded order."""
     random_plies: int | None = None
-    """Random moves before the engine takes over (default: 8, or 0 with a book; at least 4 once a book has run out)."""
+    """Random moves before play (default: 8, or 0 with a book). 0 turns into 4 once the book runs out."""
     seed: int = 0
     """The same seed gives the same openings."""
 
@@ -68,7 +68,7 @@ def openings(settings: OpeningSettings) -> Iterator[Opening]:
     if settings.random_plies is not None:
         plies = settings.random_plies
     return (
-        Opening(fen, plies if index < len(fens) else max(plies, PLIES_ON_REUSE), f"opening {settings.seed} {index}")
+        Opening(fen, plies if index < len(fens) else plies or PLIES_ON_REUSE, f"opening {settings.seed} {index}")
         for index, fen in enumerate(itertools.cycle(fens))
     )
 

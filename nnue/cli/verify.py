@@ -1,0 +1,59 @@
+"""`nnue verify`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from data_loader.fen import read_fens
+from nnue.cli.flags import parse
+from nnue.cli.notes import show_notes
+from nnue.engine.openings import board_from
+from nnue.engine.uci import EngineSettings
+from nnue.engine.verify import verify
+from nnue.errors import NnueError
+from nnue.formats.files import read_net
+from nnue.formats.stockfish import VERSIONS
+from nnue.model.choice import ArchitectureSettings
+
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Compare a net's evaluations with a real Stockfish's. Exits with 1 if any printed number differs."""
+
+    net: Positional[Path]
+    """A net file, or a checkpoint to export first."""
+    positions: int | None = None
+    """Positions to compare (default: 1,000 from random games, or all of --fens)."""
+    fens: Path | None = None
+    """A file of FEN or EPD lines to use."""
+    engine: EngineSettings = field(default_factory=EngineSettings)
+    architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
+
+    def __post_init__(self) -> None:
+        if self.positions is not None and self.positions < 1:
+            raise NnueError(f"--positions must be at least 1, not {self.positions}")
+
+
+def main(arguments: Sequence[str]) -> int:
+    flags = parse(Flags, "verify", arguments)
+    boards = [board_from(fen) for fen in read_fens(flags.fens)[: flags.positions]] if flags.fens else None
+    net = read_net(flags.net, flags.architecture)
+    show_notes(flags.net, net.notes)
+    if net.architecture.layout != "stockfish":
+        raise NnueError(f"{flags.net}: is no Stockfish net; compare your engine's output with `nnue eval`")
+    with open(flags.net, "rb") as file:
+        is_net_file = int.from_bytes(file.read(4), "little") in VERSIONS
+
+    report = verify(net, flags.net if is_net_file else None, flags.engine, boards, flags.positions or 1000)
+    for fen, quantity, ours, theirs in report.differences[:EXAMPLES]:
+        print(f"{fen}: {quantity} is {theirs} in the engine and {ours} here")
+    found = f"{len(report.differences):,} differences" if report.differences else "No difference"
+    print(
+        f"{found} between {flags.net} ({net.architecture.name}) and {report.engine} "
+        f"in {report.values:,} printed values of {report.positions:,} positions"
+    )
+    return 1 if report.differences else 0

@@ -1,0 +1,46 @@
+import itertools
+import json
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+
+class Mock:
+    """An executable that runs mock_engine.py with these settings."""
+
+    def __init__(self, stem, settings):
+        self._settings = stem.with_suffix(".json")
+        self._settings.write_text(json.dumps(settings))
+        command = shlex.join([sys.executable, str(Path(__file__).with_name("mock_engine.py")), str(self._settings)])
+        stem.write_text(f"#!/bin/sh\nexec {command}\n")
+        stem.chmod(0o755)
+        self.path = str(stem)
+
+    def commands(self):
+        log = self._settings.with_suffix(".log")
+        return log.read_text().splitlines() if log.exists() else []
+
+    def survivors(self):
+        """Those of its processes that are still running after a grace period."""
+        pids = self._settings.with_suffix(".pids").read_text().split()
+        assert pids
+        deadline = time.monotonic() + 20
+        while (pids := [pid for pid in pids if _running(pid)]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return pids
+
+
+def _running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.fixture
+def mock(tmp_path):
+    numbers = itertools.count()
+    return lambda **settings: Mock(tmp_path / f"mock{next(numbers)}", settings)
