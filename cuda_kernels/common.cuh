@@ -26,3 +26,8 @@ DEVICE int warp_scan(int value) {
     }
     return value;
 }
+
+// COUNT neighbouring values that move in as few instructions as their size allows.
+template <typename T, int COUNT> struct alignas(COUNT * sizeof(T) < 16 ? COUNT * sizeof(T) : 16) Vector {
+    T at[COUNT];
+};

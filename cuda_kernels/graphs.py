@@ -1,0 +1,35 @@
+"""CUDA graphs: a whole sequence of launches, on all its streams, replayed by one call."""
+
+import statistics
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+
+from cuda_kernels.runtime import debugging
+
+
+def possible(device: torch.device) -> bool:
+    return device.type == "cuda" and not debugging()
+
+
+def capture(work: Callable[[], object], device: torch.device, keep: bool = False) -> torch.cuda.CUDAGraph:
+    """Record `work` without running it. It must have run before. `keep` keeps the graph's nodes, to be looked at."""
+    graph = torch.cuda.CUDAGraph(keep_graph=keep)
+    # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
+    with torch.cuda.device(device), torch.cuda.graph(graph, None, torch.cuda.Stream(device), "thread_local"):
+        work()
+    return graph
+
+
+def milliseconds(work: Callable[[], object], device: torch.device, repeats: int = 3) -> float:
+    """The GPU's time for `work`, with no host time in it: a median over replays of `repeats` runs."""
+    work()
+    graph = capture(lambda: [work() is None for _ in range(repeats)], device)
+    with torch.cuda.device(device):
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(6)]
+        for mark in marks:
+            graph.replay()
+            mark.record()
+        marks[-1].synchronize()
+    return statistics.median(start.elapsed_time(end) for start, end in pairwise(marks)) / repeats

@@ -1,0 +1,104 @@
+"""Launches the sparse feature transformer, each view on its own stream in both passes."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import torch
+
+from cuda_kernels.gradient import buffer_constants
+from cuda_kernels.runtime import Kernels, blocks
+from cuda_kernels.sorting import Entries, sort_entries
+from cuda_kernels.streams import Fork
+
+
+class Shape(NamedTuple):
+    """How a pass is launched. It changes the speed, and no more of the result than the order of float sums."""
+
+    lanes: int
+    """Threads side by side on one row."""
+    depth: int
+    """Loads in flight in each thread: 4 or 8."""
+    words: int = 4
+    """The most 32-bit words in one load."""
+    threads: int = 128
+    share: int = 4
+    """Backward only: a group of lanes takes as many entries as this many positions have on average."""
+
+
+class SparseLists:
+    """The feature lists of a batch: int32 (2, positions, slots), and how many slots of each are used.
+
+    Entries outside a table add nothing. Each list must be padded with such entries to a multiple of 8.
+    """
+
+    def __init__(self, lists: torch.Tensor, counts: torch.Tensor, parallel: bool = True) -> None:
+        if lists[0].numel() >= 2**31 - 8:
+            raise ValueError(f"{lists.shape[1]} lists of {lists.shape[2]} slots are too many for one batch")
+        self.lists, self.counts, self.parallel = lists, counts, parallel
+        self.forward_shape, self.backward_shape = Shape(32, 4), Shape(8, 4)
+        self.entries: list[Entries] = []
+
+    def sum_rows(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
+        """For each table, the sums of the listed rows by view and position. The first table must have the most rows.
+
+        A float32 table gives float32 sums, and one from `pack` int16. `learning` prepares `add_rows` meanwhile.
+        """
+        _, positions, slots = self.lists.shape
+        sums = [table.new_empty((2, positions, table.shape[1])) for table in tables]
+        with Fork(self.lists.device, self.parallel) as fork:
+            if learning:
+                self.entries = []
+                for view in range(2):
+                    with fork.branch(f"sort {view}", urgent=True):
+                        self.entries.append(sort_entries(self.lists[view], self.counts[view], len(tables[0])))
+            for i, table in reversed(list(enumerate(tables))):
+                kernels, lanes, slices = forward_kernels(table.shape[1], table.dtype, self.forward_shape)
+                threads = self.forward_shape.threads
+                for view in range(2):
+                    with _branch(fork, view, i):
+                        grid = (blocks(positions * lanes, threads), slices)
+                        lists = (self.lists[view], self.counts[view], positions, slots)
+                        kernels.launch("sum_rows", grid, threads, table, len(table), *lists, sums[i][view])
+        return [one.view(torch.int16) if one.dtype == torch.int32 else one for one in sums]
+
+    def add_rows(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
+        """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
+        shape = self.backward_shape
+        groups = blocks(self.lists.shape[1], shape.share)
+        with Fork(self.lists.device, self.parallel) as fork:
+            for i, (gradient, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
+                kernels, lanes, slices = backward_kernels(table.shape[1], gradient.dtype, table.dtype, shape)
+                for view in range(2):
+                    with _branch(fork, view, i):
+                        grid = (blocks(groups * lanes, shape.threads), slices)
+                        arguments = (gradient[view], *self.entries[view], len(table), table)
+                        kernels.launch("add_rows", grid, shape.threads, *arguments)
+
+
+def pack(integers: torch.Tensor) -> torch.Tensor:
+    """Pairs of int16 values along the last axis as the int32 words that the forward pass adds."""
+    return integers[..., 1::2].int() * 65536 + integers[..., ::2].int()
+
+
+def forward_kernels(words: int, dtype: torch.dtype, shape: Shape) -> tuple[Kernels, int, int]:
+    return _kernels("transformer_forward.cu", words, shape, PACKED=dtype == torch.int32)
+
+
+def backward_kernels(width: int, dtype: torch.dtype, buffer: torch.dtype, shape: Shape) -> tuple[Kernels, int, int]:
+    constants = {"BFLOAT": dtype == torch.bfloat16, **buffer_constants(buffer)}
+    return _kernels("transformer_backward.cu", width * dtype.itemsize // 4, shape, **constants)
+
+
+def _kernels(file: str, words: int, shape: Shape, **constants: int | float) -> tuple[Kernels, int, int]:
+    """The kernels for rows of `words` words, their lanes, and the slices that cover a row."""
+    vector = math.gcd(words, shape.words)
+    vectors = words // vector
+    lanes = min(shape.lanes, 1 << (vectors - 1).bit_length())
+    sizes = {"VECTOR": vector, "VECTORS": vectors, "LANES": lanes, "DEPTH": shape.depth, "THREADS": shape.threads}
+    return Kernels(file, **sizes, **constants), lanes, blocks(vectors, lanes)
+
+
+def _branch(fork: Fork, view: int, table: int) -> AbstractContextManager[None]:
+    return fork.branch(f"view {view}, table {table}", urgent=True) if table else fork.branch(f"view {view}")

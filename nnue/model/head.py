@@ -1,0 +1,84 @@
+"""From accumulators to the output, in plain torch.
+
+Everything is in the units of the engine's integers, held as floats. With `quantise`, values are rounded just where the
+engine rounds them and gradients pass straight through, so the net that is trained is the net that is exported.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from nnue.model.architecture import HIDDEN_CEILING, Architecture
+from nnue.model.weights import round_through
+
+
+@dataclass(frozen=True)
+class Head:
+    architecture: Architecture
+    quantise: bool = True
+
+    def activate(self, accumulators: torch.Tensor) -> torch.Tensor:
+        """(2, positions, width) to (positions, inputs of the first layer), the side to move's half first."""
+        net = self.architecture
+        values = accumulators.clamp(0, net.ceiling)
+        if net.activation == "screlu":
+            values = values * values
+        elif net.activation == "pairwise":
+            left, right = values.chunk(2, dim=2)
+            values = left * right
+        return torch.cat(self._shifted(values, net.shift).unbind(), dim=1)
+
+    def positional(self, x: torch.Tensor, buckets: torch.Tensor, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        """The raw output of each position's layer stack."""
+        net = self.architecture
+        activations, first = [], x
+        for i, layer in enumerate(net.layers):
+            if i:
+                x = torch.cat([activations[source] for source in net.sources(i)], dim=1)
+            weight, bias = tensors[f"dense{i + 1}_weight"], tensors[f"dense{i + 1}_bias"]
+            # Running every stack and then choosing wastes products, but needs no sizes from the device.
+            chosen = buckets[:, None, None].expand(-1, 1, layer.outputs)
+            products = (x @ weight.flatten(0, 1).T).unflatten(1, bias.shape).gather(1, chosen)
+            y = (self._divided(products, layer.divisor) + bias.expand(len(x), -1, -1).gather(1, chosen))[:, 0]
+            first = first if i else y
+            if layer.activation:
+                activations.append(self._hidden(y[:, : net.activated(i)], layer.activation, layer.shift))
+        last = y[:, 0] + first[:, -2] - first[:, -1] if net.skip == "difference" else y[:, 0]
+        output = self._rescaled(last, net.layers[-1].bias_scale)
+        return output + self._rescaled(first[:, -1], net.layers[0].bias_scale) if net.skip == "last" else output
+
+    def psqt(self, sums: torch.Tensor, buckets: torch.Tensor) -> torch.Tensor:
+        """The raw PSQT output, from both views' sums (2, positions, buckets)."""
+        return self._divided((sums[0] - sums[1]).gather(1, buckets[:, None])[:, 0], 2)
+
+    @property
+    def activation_scale(self) -> float:
+        """What stands for 1.0 among the first layer's inputs."""
+        first = self.architecture.layers[0]
+        return first.bias_scale * first.divisor / first.weight_scale
+
+    def _hidden(self, y: torch.Tensor, activation: str, shift: int) -> torch.Tensor:
+        linear = self._shifted(y.clamp(0, HIDDEN_CEILING << shift), shift)
+        if activation == "crelu":
+            return linear
+        if activation == "screlu":
+            return self._shifted(linear * linear, 7)
+        square = (y * y).clamp(max=HIDDEN_CEILING << 2 * shift + 7)
+        return torch.cat([self._shifted(square, 2 * shift + 7), linear], dim=1)
+
+    def _shifted(self, values: torch.Tensor, shift: int) -> torch.Tensor:
+        if not shift:
+            return values
+        return round_through(values * 2.0**-shift, "floor") if self.quantise else values * 2.0**-shift
+
+    def _divided(self, values: torch.Tensor, divisor: float) -> torch.Tensor:
+        if divisor == 1:
+            return values
+        # On a GPU torch would divide by a plain number through its reciprocal, which misses exact quotients.
+        quotient = values / values.new_full((), divisor)
+        return round_through(quotient, "trunc") if self.quantise else quotient
+
+    def _rescaled(self, y: torch.Tensor, scale: float) -> torch.Tensor:
+        output_scale = self.architecture.output_scale
+        return y if scale == output_scale else self._divided(y * output_scale, scale)

@@ -1,0 +1,69 @@
+"""The trainable form of a net's tensors, and the values they start from."""
+
+import math
+
+import torch
+from torch import nn
+
+from nnue.model.architecture import Architecture, TensorSpec
+
+
+class Weights(nn.Module):
+    """One tensor as floats, with the factor that training adds to it, if it has one."""
+
+    factor: nn.Parameter | None
+    factor_rows: torch.Tensor | None
+
+    def __init__(self, spec: TensorSpec, start: torch.Tensor) -> None:
+        super().__init__()
+        self.spec = spec
+        self.weight = nn.Parameter(start)
+        rows = None if spec.factor_rows is None else torch.tensor(spec.factor_rows)
+        self.register_buffer("factor_rows", rows, persistent=False)
+        factor = None if rows is None else nn.Parameter(torch.zeros(int(rows.max()) + 1, *spec.shape[1:]))
+        self.register_parameter("factor", factor)
+
+    def forward(self, quantise: bool = True) -> torch.Tensor:
+        """The tensor in the units of its integers, and with `quantise` exactly those that export would write."""
+        merged = self.weight
+        if self.factor is not None and self.factor_rows is not None:
+            merged = merged + self.factor.index_select(0, self.factor_rows)
+        scaled = merged * self.spec.scale
+        return round_through(scaled) if quantise else scaled
+
+
+class _StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: object, values: torch.Tensor, rounding: str) -> torch.Tensor:
+        return getattr(values, rounding)()
+
+    @staticmethod
+    def backward(ctx: object, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradient, None
+
+
+def round_through(values: torch.Tensor, rounding: str = "round") -> torch.Tensor:
+    """`round`, `floor` or `trunc`, with the gradient passed straight through."""
+    return _StraightThrough.apply(values, rounding)
+
+
+def starting_values(architecture: Architecture, seed: int) -> dict[str, torch.Tensor]:
+    """Small uniform weights, all stacks alike, and a PSQT that holds the pieces' values."""
+    generator = torch.Generator().manual_seed(seed % 2**63)
+    specs = architecture.tensors
+
+    def uniform(shape: tuple[int, ...], inputs: int) -> torch.Tensor:
+        return torch.empty(shape).uniform_(-1 / math.sqrt(inputs), 1 / math.sqrt(inputs), generator=generator)
+
+    values = {"transformer_bias": uniform((architecture.width,), architecture.rows)}
+    for i, features in enumerate(architecture.features):
+        values[f"features{i}_weight"] = uniform((features.rows, architecture.width), features.rows)
+        if architecture.psqt:
+            material = torch.tensor(features.material) / architecture.score_scale
+            values[f"features{i}_psqt"] = material[:, None].repeat(1, architecture.buckets.count)
+    for i in range(len(architecture.layers)):
+        for name in (f"dense{i + 1}_weight", f"dense{i + 1}_bias"):
+            shape = specs[name].shape
+            values[name] = uniform(shape[1:], architecture.inputs(i)).expand(shape).clone()
+    values[f"dense{len(architecture.layers)}_bias"].zero_()
+    return values

@@ -1,0 +1,207 @@
+"""The training step: one function, for any back end and any number of GPUs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import distributed
+
+from cuda_kernels import graphs, tuning
+from cuda_kernels.streams import Fork
+from cuda_kernels.transformer import SparseLists
+from data_loader.record import WORDS
+from nnue.errors import NnueError
+from nnue.model.lists import CudaLister, TorchLister
+from nnue.model.network import Network
+from nnue.training.compute import ComputeSettings, choose_device
+from nnue.training.fused_head import FusedHead, transformer_activation
+from nnue.training.loss import CustomLoss, LossSettings
+from nnue.training.optimizer import FusedOptimizer, Optimizer, OptimizerSettings
+from nnue.training.store import Encoding, Store
+from nnue.training.torch_head import TorchHead
+
+__all__ = ["ComputeSettings", "Learner", "choose_device"]
+
+
+class Learner:
+    """Trains `network` in place, on batches of `batch_size` positions from this rank.
+
+    Gradients are summed over torch.distributed's default group, if there is one. On the CUDA back end a step never
+    waits for the host, and from the second on it is the replay of a CUDA graph.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        batch_size: int,
+        device: torch.device,
+        *,
+        loss: LossSettings | CustomLoss = LossSettings(),  # noqa: B008
+        optimizer: OptimizerSettings = OptimizerSettings(),  # noqa: B008
+        compute: ComputeSettings = ComputeSettings(),  # noqa: B008
+    ) -> None:
+        net, self.network, self.batch_size = network.architecture, network, batch_size
+        self.device = torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device
+        criterion = loss.curve(net) if isinstance(loss, LossSettings) else loss
+        built_in = network.head is None and isinstance(loss, LossSettings)
+        kernels = compute.uses_kernels(self.device)
+        self.fusion = fusion = compute.fusion_for(net, built_in) if kernels else "none"
+        self.parallel = kernels and compute.streams == 2 and self.device.type == "cuda"
+        streams = "2 streams" if self.parallel else "1 stream"
+        self.description = f"cuda, fusion {fusion}, {streams}" if kernels else f"torch on {self.device.type}"
+
+        rounded = compute.use_fake_weight_quantization
+        packed = kernels and rounded and net.width % 4 == 0
+        encoding = Encoding(rounded, packed, half=fusion == "full", fixed_point=kernels and compute.deterministic)
+        with self._naming_memory():
+            self.store = Store(network, self.device, encoding)
+            self.optimizer = (FusedOptimizer if kernels else Optimizer)(self.store, optimizer)
+            self.lister = CudaLister(net, self.device, True, self.parallel) if kernels else TorchLister(net, True)
+            self.positions = torch.zeros((batch_size, WORDS), dtype=torch.int64, device=self.device)
+            self.blend = torch.zeros(batch_size, device=self.device)
+        if kernels and batch_size * self.lister.tables.slots >= 2**31 - 8:  # type: ignore[union-attr]
+            raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
+        activation = transformer_activation(net) if fusion == "activation" else None
+        self.head = (
+            FusedHead(self.store, criterion)  # type: ignore[arg-type]
+            if fusion == "full"
+            else TorchHead(self.store, criterion, compute.use_fake_act_quantization, activation)
+        )
+        # A graph would freeze whatever someone's own head or loss decides in Python.
+        self._replayed = kernels and built_in and graphs.possible(self.device)
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._shapes: tuning.Shapes | None = None
+        self._steady_blend: float | None = None
+        self._steps_here = self._steps_in_loss = 0
+
+    def load(self, positions: torch.Tensor, blend: float, jitter: torch.Tensor | None = None) -> None:
+        """Put a batch where `stages` reads it."""
+        if positions.shape != self.positions.shape:
+            raise NnueError(f"expected a batch of shape {tuple(self.positions.shape)}, not {tuple(positions.shape)}")
+        self.positions.copy_(positions)
+        if jitter is not None:
+            self.blend.copy_(jitter, non_blocking=True).add_(blend).clamp_(0, 1)
+        elif blend != self._steady_blend:
+            self.blend.fill_(min(max(blend, 0), 1))
+        self._steady_blend = blend if jitter is None else None
+
+    def stages(self, learning: bool = True) -> Iterator[str]:
+        """Add the gradients of the batch in `positions` to the store, naming each stage once it is queued."""
+        store = self.store
+        lists = self.lister.features(self.positions)
+        if isinstance(lists, SparseLists) and self._shapes:
+            lists.forward_shape, lists.backward_shape = self._shapes
+        yield "features"
+        with Fork(self.device, self.parallel) as fork:
+            with fork.branch("buckets", urgent=True):
+                self.head.prepare(self.lister.buckets(self.positions))
+            sums = lists.sum_rows(store.tables, learning)
+        yield "transformer forward"
+        gradients = self.head(sums, self.positions, self.blend, learning)
+        yield "head and loss"
+        if learning:
+            lists.add_rows(gradients, store.table_gradients)
+            store.settle()
+        yield "transformer backward"
+
+    def step(self, positions: torch.Tensor, rate: float, blend: float, jitter: torch.Tensor | None = None) -> None:
+        """One optimizer step. `blend` weighs the score against the result, and `jitter` varies it by position."""
+        self.load(positions, blend, jitter)
+        self.optimizer.begin(rate)
+        with self._naming_memory():
+            if self._steps_here == 0:
+                self._tune()
+            elif self._replayed and not self._graphs:  # the first step has compiled and loaded every kernel
+                self._graphs = [graphs.capture(part, self.device) for part in self._parts()]
+            for i, part in enumerate([graph.replay for graph in self._graphs] or self._parts()):
+                if i:
+                    distributed.all_reduce(self.store.buffer)
+                part()
+        self._steps_here += 1
+        self._steps_in_loss += 1
+
+    def take_loss(self) -> torch.Tensor:
+        """The mean loss of the steps since the last call, on the device. NaN if a loss or a weight is not finite."""
+        mean = self.optimizer.losses / max(self._steps_in_loss, 1)
+        self.optimizer.losses.zero_()
+        self._steps_in_loss = 0
+        return mean + 0 * (mean + self.store.weights.sum())
+
+    def evaluate(self, batches: Iterable[torch.Tensor], blend: float) -> float:
+        """The mean loss of the weights that `weights` gives."""
+        with self._naming_memory(), self._exported():
+            totals = torch.zeros(2, dtype=torch.float64)
+            for positions in batches:
+                self.load(positions, blend)
+                list(self.stages(learning=False))
+                totals += self.store.take_totals().cpu()
+        return float(totals[0] / totals[1])
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        """What to export: with RangerLite, its slow weights. They are not copies."""
+        slow = self.optimizer.arrays.get("slow")
+        return self.network.weights() | ({} if slow is None else self.store.parts(slow))
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that the next step depends on, in the same form on every back end. The tensors are not copies."""
+        optimizer = self.optimizer
+        return {
+            "weights": self.network.weights(),
+            "optimizer": optimizer.settings.optimizer_name,
+            "steps": optimizer.steps,
+            "arrays": {name: self.store.parts(array) for name, array in optimizer.arrays.items()},
+            "mean_square": optimizer.mean_square,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """From the state of another optimizer, only the weights that it would export carry over."""
+        optimizer = self.optimizer
+        same = state["optimizer"] == optimizer.settings.optimizer_name and set(state["arrays"]) == set(optimizer.arrays)
+        self.network.load_weights(state["weights"] | ({} if same else state["arrays"].get("slow", {})))
+        self.store.refresh()
+        optimizer.steps = state["steps"] if same else 0
+        optimizer.mean_square.fill_(float(state["mean_square"]) if same else 0)
+        for name, array in optimizer.arrays.items():
+            for key, part in self.store.parts(array).items():
+                fresh = self.store.part(self.store.weights, key) if name == "slow" else torch.zeros(())
+                part.copy_(state["arrays"][name][key] if same else fresh)
+
+    def _parts(self) -> list[Callable[[], object]]:
+        """The step, cut where ranks exchange gradients."""
+        if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+            return [lambda: list(self.stages()), self.optimizer.update]
+        return [lambda: (list(self.stages()), self.optimizer.update())]
+
+    def _tune(self) -> None:
+        if isinstance(self.lister, CudaLister) and graphs.possible(self.device):
+            store, lists = self.store, self.lister.features(self.positions)
+            dtype = torch.float32 if self.fusion == "none" else torch.bfloat16
+            self._shapes = tuning.best_shapes(lists, store.tables[0], dtype, store.table_gradients[0])
+
+    @contextmanager
+    def _exported(self) -> Iterator[None]:
+        """Inside, the net has the weights to export, and a custom head is in evaluation mode."""
+        store, slow = self.store, self.optimizer.arrays.get("slow")
+        self.network.eval()
+        if slow is not None:
+            fast = store.weights.clone()
+            store.weights.copy_(slow)
+            store.refresh()
+        try:
+            yield
+        finally:
+            self.network.train()
+            if slow is not None:
+                store.weights.copy_(fast)
+                store.refresh()
+
+    @contextmanager
+    def _naming_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise NnueError(
+                f"the GPU ran out of memory. Lower --batch-size (now {self.batch_size:,} on this GPU), "
+                f"--loader-memory, or the width --l1 (now {self.network.architecture.width})"
+            ) from None
