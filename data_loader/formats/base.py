@@ -1,0 +1,154 @@
+"""What every format provides, and the ways of finding record boundaries that formats share."""
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from data_loader.content import Content
+from data_loader.record import Records
+
+HEAD_BYTES = 1 << 16
+"""How much of a file is read to tell its format."""
+MAX_LINE_BYTES = 1 << 14
+
+
+class Fault(NamedTuple):
+    """Bad data that a decoder left out."""
+
+    place: int  # counted from 0 in the data decoded: a line of text, or else a byte
+    size: int  # bytes left out
+    cause: str
+
+
+class Unusable(Exception):
+    """The head of a file shows its format, and also that it cannot be read."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line + 1}: {cause}")
+
+
+@dataclass
+class Losses:
+    """A count of the bad data that was skipped. Threads may share one."""
+
+    places: int = 0
+    bytes: int = 0
+    first: str = ""
+    _lock: threading.Lock = field(default_factory=threading.Lock, repr=False, compare=False)
+
+    def add(self, places: int, size: int, describe: Callable[[], str]) -> None:
+        with self._lock:
+            self.first = self.first or describe()
+            self.places += places
+            self.bytes += size
+
+    def __str__(self) -> str:
+        places = "1 place" if self.places == 1 else f"{self.places:,} places"
+        return f"skipped {self.bytes:,} bytes of bad data in {places}; the first: {self.first}"
+
+
+class Format(ABC):
+    """A file format. An instance also holds what the head of one file says about that file."""
+
+    name: ClassVar[str]
+    is_text: ClassVar[bool] = False
+    chunk_bytes: ClassVar[int] = 1 << 20
+    reach: ClassVar[int]
+    """The size limit of a record or game, and so how far to look for the next."""
+    has_moves: bool = True
+    has_ply: bool = True
+    start: int = 0
+    """Where the first record is, past any title and header."""
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, head: bytes) -> Self | None:
+        """The format of a file that starts with `head`, if it is this one."""
+
+    @abstractmethod
+    def find_start(self, content: Content, offset: int) -> int | None:
+        """The first place from `offset` on where decoding can start, or the end; None if neither is within reach."""
+
+    @abstractmethod
+    def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
+        """The good records of `data`, which may hold anything, and what was wrong with the rest."""
+
+    @staticmethod
+    def encode(records: Records) -> bytes:
+        """Bytes that may be appended to a file of this format, for formats that `target` lists."""
+        raise NotImplementedError
+
+
+class FixedFormat(Format):
+    """Binary records of one size."""
+
+    layout: ClassVar[np.dtype]
+    reach = 64
+
+    @staticmethod
+    @abstractmethod
+    def unpack(stored: npt.NDArray[np.void]) -> tuple[Records, npt.NDArray[np.bool_]]:
+        """A record for each stored one, and which of them are sound."""
+
+    @classmethod
+    def recognise(cls, head: bytes) -> Self | None:
+        records, sound = cls.unpack(np.frombuffer(head, cls.layout, len(head) // cls.layout.itemsize))
+        if sound.sum() <= len(sound) / 4:  # leaves room for damage; other formats' bytes pass far more rarely
+            return None
+        found = cls()
+        found.has_ply = counts_plies(records[sound])
+        return found
+
+    def find_start(self, content: Content, offset: int) -> int:
+        return offset + -offset % self.layout.itemsize
+
+    def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
+        size = self.layout.itemsize
+        count, rest = divmod(len(data), size)
+        records, sound = self.unpack(np.frombuffer(data, self.layout, count))
+        faults = []
+        if not sound.all():
+            runs = np.flatnonzero(np.diff(sound, prepend=True, append=True)).reshape(-1, 2) * size
+            faults = [Fault(first, end - first, f"not a valid {self.name} record") for first, end in runs.tolist()]
+            records = records[sound]
+        if rest:
+            faults.append(Fault(count * size, rest, f"the last record is cut off: {rest} of {size} bytes"))
+        return records, faults
+
+
+class TextFormat(Format):
+    """UTF-8 text, in which a pattern separates records."""
+
+    is_text = True
+    chunk_bytes = 1 << 18
+    reach = 8 * MAX_LINE_BYTES
+    separation: ClassVar[re.Pattern[bytes]]
+
+    def find_start(self, content: Content, offset: int) -> int | None:
+        def search(data: bytes) -> int | None:
+            match = self.separation.search(data)
+            return match.end() if match else None
+
+        return search_ahead(content, offset, self.reach, search)
+
+
+def search_ahead(content: Content, offset: int, reach: int, search: Callable[[bytes], int | None]) -> int | None:
+    """`Format.find_start` by a search of the bytes from `offset` on. A short read nearly always does."""
+    for length in (8192, reach):
+        data = content.read(offset, length)
+        if (found := search(data)) is not None:
+            return offset + found
+        if len(data) < length:
+            return offset + len(data)
+    return None
+
+
+def counts_plies(records: Records) -> bool:
+    """Some writers leave the move number at 0 or 1 throughout."""
+    return bool((records["ply"] > 1).any())

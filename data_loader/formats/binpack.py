@@ -1,0 +1,70 @@
+"""Stockfish's .binpack as a file: finding its chunks. `data_loader.binpack` decodes what is in them."""
+
+from typing import Self
+
+import numpy as np
+
+from data_loader.binpack import HEADER_BYTES, MAGIC, MAX_CHUNK_BYTES, BadChunk, decode_into, most_positions
+from data_loader.binpack_writer import encode
+from data_loader.content import Content
+from data_loader.formats.base import Fault, Format
+from data_loader.record import RECORD, Records
+
+_STEP = 1 << 17
+
+
+class Binpack(Format):
+    name = "binpack"
+    reach = HEADER_BYTES + MAX_CHUNK_BYTES
+    encode = staticmethod(encode)
+
+    @classmethod
+    def recognise(cls, head: bytes) -> Self | None:
+        return cls() if head.startswith(MAGIC) else None
+
+    def find_start(self, content: Content, offset: int) -> int | None:
+        for base in range(offset, offset + self.reach, _STEP):
+            data = content.read(base, _STEP + HEADER_BYTES)
+            at = -1
+            while 0 <= (at := data.find(MAGIC, at + 1)) < _STEP:
+                # A payload holds the four letters by chance once in 4 GB, so another header or the end must follow.
+                size = _payload_size(data, at)
+                if size <= MAX_CHUNK_BYTES:
+                    after = content.read(base + at + HEADER_BYTES + size - 1, 1 + len(MAGIC))
+                    if after and after[1:] in (MAGIC, b""):
+                        return base + at
+            if len(data) <= _STEP:
+                return base + len(data)
+        return None
+
+    def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
+        records = np.empty(most_positions(len(data)) + 1, RECORD)  # pages that are never written cost nothing
+        faults = []
+        count = at = 0
+        while at < len(data):
+            start, size = at + HEADER_BYTES, _payload_size(data, at)
+            place = at
+            if not data.startswith(MAGIC, at):
+                cause = "a chunk should start here, with BINP"
+            elif size > MAX_CHUNK_BYTES:
+                cause = f"the chunk claims {size:,} bytes; the limit is {MAX_CHUNK_BYTES:,}"
+            elif start + size > len(data):
+                cause = f"the chunk is cut off: {len(data) - at:,} of {HEADER_BYTES + size:,} bytes"
+            else:
+                try:
+                    count += decode_into(memoryview(data)[start : start + size], records[count:])
+                    at = start + size
+                    continue
+                except BadChunk as error:
+                    # The whole chunk goes: damage shifts the bit stream some way before it shows.
+                    place, cause = start + error.offset, error.cause
+            resume = data.find(MAGIC, at + 1)
+            resume = len(data) if resume < 0 else resume
+            faults.append(Fault(place, resume - at, cause))
+            at = resume
+        records.resize(count, refcheck=False)
+        return records, faults
+
+
+def _payload_size(data: bytes, header: int) -> int:
+    return int.from_bytes(data[header + len(MAGIC) : header + HEADER_BYTES], "little")
