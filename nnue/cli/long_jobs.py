@@ -5,8 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from data_loader.errors import DataError
+from data_loader.formats.target import write_records
+from data_loader.record import Records
 from nnue.errors import NnueError
 
 SECONDS_BETWEEN_LINES = 15
@@ -69,3 +72,33 @@ def check_target(target: Path, inputs: Iterable[Path | None], overwrite: bool) -
         raise NnueError(f"{target}: is also an input; choose another name")
     if not overwrite:
         raise NnueError(f"{target}: already exists; choose another name, or pass --overwrite")
+
+
+def save_positions(
+    target: Path, make: Callable[[threading.Event], Generator[Records, None, None]], total: int | None = None
+) -> int:
+    """Write the blocks of `make(stop)`, and return the exit status.
+
+    They may have taken hours, so those made before an interruption or an engine's failure are written too.
+    """
+    count, failure = 0, None
+
+    def until_stopped() -> Iterator[Records]:
+        nonlocal count, failure
+        try:
+            for records in blocks:
+                yield records
+                show(count := count + len(records))
+                if stop.is_set():
+                    break
+        except (NnueError, DataError) as error:
+            failure = error
+        if not count:
+            raise failure or (KeyboardInterrupt() if stop.is_set() else NnueError("there are no positions to write"))
+
+    with stop_on_signal() as stop, closing(make(stop)) as blocks, progress("positions", total) as show:
+        write_records(target, until_stopped())
+    if failure:
+        raise NnueError(f"{failure}; the {count:,} positions before that are in {target}")
+    print(f"{'Stopped early. ' if stop.is_set() else ''}Wrote {count:,} positions to {target}")
+    return 130 if stop.is_set() else 0

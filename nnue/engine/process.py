@@ -24,7 +24,7 @@ TAIL = 4096  # bytes of earlier output in which the last line of an answer may h
 class EngineExited(NnueError):
     """The process ended before it answered. `output` is what it wrote since the question."""
 
-    def __init__(self, message: str, output: str) -> None:
+    def __init__(self, message: str, output: str = "") -> None:  # unpickling passes the message alone
         super().__init__(message)
         self.output = output
 

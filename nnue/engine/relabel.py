@@ -1,0 +1,53 @@
+"""New scores for existing positions, from a UCI engine's search.
+
+Nothing but the score changes. Positions marked as having none stay marked, as someone chose not to train on them.
+"""
+
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import partial
+
+from data_loader.fen import to_board
+from data_loader.record import Records
+from nnue.engine.pool import map_on_engines
+from nnue.engine.uci import Engine, EngineSettings, SearchSettings
+from nnue.engine.units import MATE, NO_SCORE, Units, UnitSettings
+from nnue.errors import NnueError
+
+POSITIONS_PER_TASK = 64
+
+
+def relabel_by_search(
+    blocks: Iterable[Records],
+    engine: EngineSettings,
+    search: SearchSettings,
+    units: UnitSettings,
+    stop: threading.Event | None = None,
+) -> Generator[Records, None, None]:
+    """Yield the records in order. A position that no game could reach is marked, since engines may crash on it."""
+    work, tasks = partial(_search_each, search.command, units), slices(blocks, POSITIONS_PER_TASK)
+    return map_on_engines(work, tasks, [engine], search.concurrency, stop)
+
+
+def slices(blocks: Iterable[Records], size: int) -> Iterator[Records]:
+    """The same records, in blocks of at most `size`."""
+    return (block[start : start + size] for block in blocks for start in range(0, len(block), size))
+
+
+def _search_each(go: str, settings: UnitSettings, engines: Sequence[Engine], records: Records) -> Records:
+    engine, records = engines[0], records.copy()
+    units = Units(settings, engine.name)
+    engine.ask("ucinewgame")  # so that scores do not depend on which worker had which positions before
+    for record in records:
+        board = to_board(record)
+        if record["score"] == NO_SCORE or not board.is_valid():
+            record["score"] = NO_SCORE
+        elif not any(board.generate_legal_moves()):
+            record["score"] = -MATE if board.is_check() else 0
+        else:
+            engine.use_chess960(board.chess960)
+            _, score = engine.search(f"fen {board.fen()}", go)
+            if score is None and board.legal_moves.count() > 1:  # some engines play an only move without a search
+                raise NnueError(f"{engine.program}: reported no score for {board.fen()}")
+            record["score"] = units.convert(score, board)
+    return records

@@ -1,0 +1,49 @@
+"""New scores for existing positions, from a net: the value that its engine would compute, on any device."""
+
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from data_loader.record import Records
+from nnue.engine.relabel import slices
+from nnue.engine.units import LARGEST_SCORE, NO_SCORE
+from nnue.formats.integer import BLOCK, Integers, evaluate, tdiv
+from nnue.formats.net import Net
+from nnue.model.network import Network
+
+GPU_VALUES = 2**25  # accumulator values of one view in a batch, which keeps the GPU's memory under 3 GB
+
+
+def relabel_by_net(
+    blocks: Iterable[Records], net: Net, device: torch.device, threads: int
+) -> Generator[Records, None, None]:
+    """Yield the records in order, their scores in the net's own units."""
+    if device.type == "cuda":
+        values, size, threads = network_values(net, device), GPU_VALUES // net.architecture.width, 1
+    else:
+        values, size = (lambda records: evaluate(net, records).value), BLOCK
+    with ThreadPoolExecutor(threads) as executor:
+        for block in slices(blocks, 16 * threads * size):
+            scores = np.concatenate(list(executor.map(values, slices([block], size))))
+            records = block.copy()
+            records["score"] = np.where(
+                block["score"] == NO_SCORE, NO_SCORE, scores.clip(-LARGEST_SCORE, LARGEST_SCORE)
+            )
+            yield records
+
+
+def network_values(net: Net, device: torch.device) -> Callable[[Records], Integers]:
+    """The integer evaluator's `value`, computed by the training model, whose raw outputs are exact."""
+    network, divisor = Network(net.architecture), net.architecture.value_divisor
+    network.load_weights(net.weights())
+    network.to(device).requires_grad_(False)
+
+    def values(records: Records) -> Integers:
+        psqt, positional = (part.long().cpu().numpy() for part in network.raw(records))
+        if net.architecture.round_apart:
+            return tdiv(psqt, divisor) + tdiv(positional, divisor)
+        return tdiv(psqt + positional, divisor)
+
+    return values

@@ -1,0 +1,100 @@
+import json
+import math
+from dataclasses import replace
+
+import chess.pgn
+import numpy as np
+import pytest
+
+from nnue.cli.main import main
+from nnue.engine import elo
+from nnue.formats.files import write_net
+from nnue.formats.net import Net, stored_type
+from nnue.model.presets import preset
+
+
+@pytest.fixture(scope="module")
+def nets(tmp_path_factory):
+    """Stockfish 15.1 nets: one that counts material, and one that gives it away."""
+    architecture, folder = preset("sf15.1"), tmp_path_factory.mktemp("nets")
+    tensors = {name: np.zeros(spec.shape, stored_type(spec)) for name, spec in architecture.tensors.items()}
+    net, paths = Net(architecture, tensors), []
+    for name, sign in (('gre"edy net', 1), ("generous", -1)):
+        psqt = np.repeat(sign * 16 * architecture.features[0].material[:, None], 8, axis=1)
+        paths.append(str(folder / f"{name}.nnue"))
+        write_net(replace(net, tensors=tensors | {"features0_psqt": psqt}), paths[-1])
+    return paths
+
+
+def match(engine, *flags):
+    return main(["match", *map(str, flags), "--engine", str(engine), "--depth", "2", "--workers", "1"])
+
+
+def test_the_better_net_wins_with_both_colours(nets, stockfish, tmp_path, capsys):
+    assert match(stockfish, *nets, "--games", 12, "--json", "--pgn", tmp_path / "games.pgn") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["games"] == result["wins"] + result["draws"] + result["losses"] == 2 * sum(result["pairs"]) == 12
+    assert result["wins"] >= 9
+
+    with open(tmp_path / "games.pgn") as file:
+        games = list(iter(lambda: chess.pgn.read_game(file), None))
+    assert not any(game.errors for game in games)
+    assert [game.headers["White"] for game in games] == [nets[0].replace('"', "_"), nets[1]] * 6
+    starts = [game.headers["FEN"] for game in games]
+    assert starts[::2] == starts[1::2] and len(set(starts)) == 6
+    won = [game.headers["Result"] == ("1-0", "0-1")[i % 2] for i, game in enumerate(games)]
+    assert sum(won) == result["wins"]
+    assert "/2" in str(games[0].next())
+
+
+def test_a_net_draws_level_with_itself(nets, stockfish, capsys):
+    assert match(stockfish, nets[0], nets[0], "--games", 4, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["pairs"] == [0, 0, 2, 0, 0]
+
+
+def test_the_sprt_stops_early_against_the_engines_own_net(nets, stockfish, capsys):
+    assert match(stockfish, nets[1], "--sprt", 0, 100) == 0
+    output = capsys.readouterr().out
+    assert "H0 accepted" in output
+    assert int(output.splitlines()[1].split()[0]) < 40
+
+
+def test_a_net_that_is_not_used_is_an_error(nets, stockfish, mock, tmp_path, capsys):
+    (junk := tmp_path / "junk.nnue").write_bytes(b"junk")
+    for engine, flags, message in [
+        (stockfish, [junk], "junk.nnue: Stockfish 15.1 refused this net"),
+        (stockfish, [tmp_path / "absent"], "absent: no such file"),
+        (stockfish, [*nets, "--option", "Use NNUE=false"], "does not report that it is using this net"),
+        (mock(move="e2e4").path, nets, "does not load nets through EvalFile"),
+        (mock().path, [*nets, "--net-option", "Weights"], "has no option 'Weights'"),
+        (stockfish, [*nets, "--pgn", nets[1], "--overwrite"], "is also an input"),
+        (stockfish, [*nets, "--games", 3], "--games must be even"),
+        (stockfish, [*nets, "--sprt", 5, 0], "the lower first"),
+    ]:
+        assert match(engine, *flags) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_elo_of_known_scores():
+    assert elo.estimate([0, 0, 0, 40, 0]).elo == pytest.approx(400 * math.log10(3))
+    sweep = elo.estimate([0, 0, 0, 0, 50])
+    assert sweep.elo == sweep.high == math.inf and 200 < sweep.low < math.inf
+
+
+def test_the_interval_covers_the_truth_19_times_in_20():
+    chances = np.array([0.03, 0.2, 0.4, 0.3, 0.07])
+    truth = -400 * math.log10(1 / (chances @ elo.SCORES) - 1)
+    estimates = map(elo.estimate, np.random.default_rng(0).multinomial(300, chances, 4000))
+    assert np.mean([low < truth < high for _, low, high in estimates]) == pytest.approx(0.95, abs=0.012)
+
+
+def test_the_sprt_errs_about_once_in_20():
+    rng, wrong = np.random.default_rng(0), 0
+    for _ in range(400):
+        pairs = [0] * 5
+        for outcome in rng.choice(5, 3000, p=[0.05, 0.25, 0.4, 0.25, 0.05]):
+            pairs[outcome] += 1
+            if abs(llr := elo.log_likelihood_ratio(pairs, 0, 30)) > elo.LLR_BOUND:
+                break
+        wrong += llr > 0
+    assert 8 <= wrong <= 30

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+
+from data_loader import SAMPLE
+from data_loader.fen import from_fens
+from data_loader.formats.source import read_records
+from data_loader.formats.target import write_records
+from nnue.cli.main import main
+from nnue.engine.relabel_net import network_values, relabel_by_net
+from nnue.engine.units import NO_SCORE
+from nnue.formats.files import write_net
+from nnue.formats.integer import evaluate
+from nnue.model.choice import ArchitectureSettings
+from tests.synthetic import synthetic_net
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return next(read_records(SAMPLE))
+
+
+def relabelled(tmp_path, records, *flags):
+    source, target = tmp_path / "old.binpack", tmp_path / "new.binpack"
+    write_records(source, [records])
+    assert main(["data", "relabel", str(source), str(target), "--overwrite", *map(str, flags)]) == 0
+    new = np.concatenate(list(read_records(target)))
+    scores, new["score"] = new["score"].copy(), records["score"]
+    assert (new == records).all()
+    return scores
+
+
+def test_a_net_gives_the_integer_evaluators_values(tmp_path, sample):
+    net, records = synthetic_net(ArchitectureSettings("sf-small").build()), sample[:2500].copy()
+    write_net(net, tmp_path / "net.nnue")
+    expected = evaluate(net, records).value
+    records["score"][7] = expected[7] = NO_SCORE
+    assert (relabelled(tmp_path, records, "--net", tmp_path / "net.nnue") == expected).all()
+
+
+@pytest.mark.parametrize("name", ["sf15.1", "sf19", "screlu"])
+def test_the_training_model_gives_the_same_values(sample, name):
+    net, records = synthetic_net(ArchitectureSettings(name, l1=32).build(), name), sample[:20000:20].copy()
+    assert (network_values(net, torch.device("cpu"))(records) == evaluate(net, records).value).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["sf15.1", "sf19", "screlu"])
+def test_the_gpu_gives_the_same_values(sample, name):
+    net, records = synthetic_net(ArchitectureSettings(name).build()), sample[:40000]
+    gpu, cpu = (list(relabel_by_net([records], net, torch.device(kind), 4)) for kind in ("cuda", "cpu"))
+    assert (np.concatenate(gpu) == np.concatenate(cpu)).all()
+
+
+def test_an_engine_gives_scores_like_those_it_gave_in_play(tmp_path, sample, stockfish):
+    records = sample[:15000:100].copy()
+    old, records["score"] = records["score"].copy(), 0
+    one, two = (relabelled(tmp_path, records, "--engine", stockfish, "--depth", 4, "--workers", n) for n in (1, 2))
+    assert (one == two).all()
+    old, new = old.clip(-2000, 2000).astype(float), one.clip(-2000, 2000).astype(float)
+    assert 0.9 < (old @ new) / (old @ old) < 1.1
+
+
+def test_positions_that_need_no_search(tmp_path, mock):
+    mate, stalemate, impossible = "R6k/8/6K1/8/8/8/8/8 b", "7k/8/6Q1/8/8/8/8/K7 b", "R6k/8/6K1/8/8/8/8/8 w"
+    records, fake = from_fens([mate, stalemate, impossible, *["7k/8/8/8/8/8/P7/K7 w"] * 2]), mock()
+    records["score"][3] = NO_SCORE
+    scores = relabelled(tmp_path, records, "--engine", fake.path, "--workers", 1)
+    assert scores.tolist() == [-32000, 0, NO_SCORE, NO_SCORE, 104]
+    assert fake.commands().count("go nodes 5000") == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--overwrite"], "is also an input"),
+        (["--net", "a.nnue", "--depth", "3"], "--net scores without an engine"),
+        (["--arch", "sf15"], "need --net"),
+    ],
+)
+def test_refusals(tmp_path, sample, capsys, flags, message):
+    write_records(path := tmp_path / "data.binpack", [sample[:5]])
+    assert main(["data", "relabel", str(path), str(path), *flags]) == 2
+    assert message in capsys.readouterr().err
