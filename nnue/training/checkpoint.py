@@ -1,0 +1,113 @@
+"""Checkpoints: plain values and tensors under the key "nnue", so that they load with `weights_only=True`.
+
+Format 1 holds:
+
+    format, architecture, weights      what to export; all that a reader of nets needs
+    settings, custom                   the run's recipe as text; which of "head" and "loss" came from Python
+    step, positions, seconds           how far the run has come
+    learner, average                   the optimizer's state (None before the first step); the mean of weights
+    ranks                              each rank's place in the data and random state
+"""
+
+import errno
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from data_loader.files import replacing
+from nnue.errors import NnueError
+
+FORMAT = 1
+_KEYS = "architecture weights settings custom step positions seconds learner average ranks"
+
+State = dict[str, Any]
+
+
+def read_checkpoint(path: Path) -> State:
+    """Its tensors are mapped, not read, so this is quick."""
+    path.stat()
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)["nnue"]
+        version = state["format"]
+    except Exception:  # torch has no one exception for a file that is damaged or of another kind
+        raise NnueError(
+            f"{path}: damaged, or not a checkpoint of this trainer; --init takes the weights of other checkpoints"
+        ) from None
+    if version != FORMAT:
+        raise NnueError(f"{path}: a checkpoint of format {version!r}, and this version of nnue reads format {FORMAT}")
+    if missing := [key for key in _KEYS.split() if key not in state]:
+        raise NnueError(f"{path}: cannot be resumed, as it has no {missing[0]}; --init takes its weights")
+    return state
+
+
+def write_checkpoint(state: State, path: Path) -> None:
+    try:
+        with replacing(path) as file:
+            torch.save({"nnue": {"format": FORMAT, **state}}, file)
+    except (OSError, RuntimeError) as error:
+        # torch's writer fails again as it closes, which hides the first error
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError):
+            raise
+        reason = "the disk is full" if cause.errno == errno.ENOSPC else cause.strerror
+        kept = "; the previous checkpoint is intact" if path.exists() else ""
+        raise NnueError(f"{path}: cannot be written: {reason}{kept}") from error
+
+
+class Saver:
+    """Writes on a thread of its own, one thing at a time. Training waits only for the copy to host memory."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "saver")
+        self._pending: Future[None] | None = None
+
+    def start(self, write: Callable[[Any], object], tensors: Any, device: torch.device) -> None:
+        """Call `write` with a copy of `tensors` as they are after the work queued so far."""
+        self.wait()
+        pinned = device.type == "cuda"
+        copy = on_host(tensors, copy=True, non_blocking=pinned)
+        copied = torch.cuda.Event(blocking=True) if pinned else None
+        if copied is not None:
+            copied.record(torch.cuda.current_stream(device))
+
+        def work() -> None:
+            if copied is not None:
+                copied.synchronize()
+            write(copy)
+
+        self._pending = self._thread.submit(work)
+
+    @property
+    def busy(self) -> bool:
+        return self._pending is not None and not self._pending.done()
+
+    def wait(self) -> None:
+        """Raises what the last write raised."""
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+
+def on_host(tree: Any, **how: bool) -> Any:
+    """Nested dicts and lists with their tensors on the CPU. A tensor that occurs twice is moved once."""
+    moved: dict[object, torch.Tensor] = {}
+
+    def move(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: move(value) for key, value in item.items()}
+        if isinstance(item, list | tuple):
+            return [move(value) for value in item]
+        if not isinstance(item, torch.Tensor):
+            return item
+        key = item.device, item.data_ptr(), item.shape, item.stride(), item.dtype
+        if key not in moved:
+            moved[key] = item.detach().to("cpu", **how)  # type: ignore[call-overload]
+        return moved[key]
+
+    return move(tree)

@@ -1,0 +1,94 @@
+"""A run's folder: its files' names, and the rules that keep one run from harming another."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from nnue.errors import NnueError
+
+RUNS = Path("runs")
+NET_SUFFIXES = (".nnue", ".bin", ".safetensors")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "last.ckpt"
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "settings.toml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.csv"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.path / "nets"
+
+    def net(self, suffix: str) -> Path:
+        return self.path / f"net{suffix}"
+
+    def contents(self) -> list[Path]:
+        """What is there that a run would write over."""
+        names = [self.checkpoint, *map(self.net, NET_SUFFIXES), self.settings, self.metrics, self.snapshots]
+        return [path for path in names if os.path.lexists(path)]
+
+    @contextmanager
+    def held(self, *, resume: bool) -> Iterator[None]:
+        """Make the folder and keep other processes out of it. Unless resuming, it must hold no run."""
+        if self.path.exists() and not self.path.is_dir():
+            raise NnueError(f"{self.path}: --out must be a folder, and this is a file")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")  # the system lets go of it however the process ends
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise NnueError(f"{self.path}: another process is training in this folder") from None
+        try:
+            if (found := self.contents()) and not (resume and self.is_run()):
+                advice = "carry it on with --resume, or choose" if self.is_run() else "choose"
+                raise NnueError(f"{self.path} already holds a run ({found[0].name}); {advice} another --out")
+            for draft in [*self.path.glob(".*.partial"), *self.snapshots.glob(".*.partial")]:
+                draft.unlink()  # left by a process that was killed while it wrote
+            yield
+        finally:
+            lock.release()
+
+    def is_run(self) -> bool:
+        return self.settings.exists() or self.checkpoint.exists()
+
+    def forget(self) -> None:
+        """Remove the traces of a new run that failed before its first step, so that the mended command may reuse it."""
+        self.settings.unlink(missing_ok=True)
+        self.metrics.unlink(missing_ok=True)
+        for events in self.tensorboard.glob(f"events.*.{os.getpid()}"):
+            events.unlink()
+
+
+def new_folder(name: str) -> RunFolder:
+    """The first of runs/NAME, runs/NAME-2 ... that holds no run."""
+    name = "".join(letter if letter.isalnum() or letter in ".-_" else "-" for letter in name).strip(".")[:60] or "net"
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(folder for each in names if not (folder := RunFolder(RUNS / each)).contents())
+
+
+def latest_folder() -> RunFolder:
+    """The run under runs/ that was started or resumed last."""
+    found = list(RUNS.glob("*/settings.toml"))
+    if not found:
+        raise NnueError(f"there is no run under {RUNS}/ to resume; name its folder with --out")
+    return RunFolder(max(found, key=os.path.getmtime).parent)

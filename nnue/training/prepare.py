@@ -1,0 +1,117 @@
+"""Everything that is decided and checked before a run starts."""
+
+import dataclasses
+from pathlib import Path
+
+from torch import nn
+
+from nnue.errors import NnueError
+from nnue.formats.files import read_weights
+from nnue.model.architecture import Architecture
+from nnue.model.choice import ArchitectureSettings
+from nnue.model.network import Network
+from nnue.model.storage import from_plain
+from nnue.training.checkpoint import State, read_checkpoint
+from nnue.training.folder import RunFolder, latest_folder, new_folder
+from nnue.training.job import Job
+from nnue.training.loss import CustomLoss
+from nnue.training.plan import lay_out
+from nnue.training.ranks import Ranks
+from nnue.training.recipe import parse_recipe, read_recipe
+from nnue.training.resolve import Notice, changes, layer, resolve
+from nnue.training.settings import Options, RunSettings, Settings
+
+
+def prepare(
+    flags: Options, architecture: Architecture | None, head: nn.Module | None, loss: CustomLoss | None, notice: Notice
+) -> Job:
+    """Reads, but writes nothing."""
+    recipe = read_recipe(flags["recipe"]) if flags.get("recipe") else []
+    asked = Settings.of(layer([], recipe, flags)[0])
+    folder, stored, checkpoint = _find_earlier(asked.run, notice, can_start=bool(recipe or asked.stage.data))
+    settings = resolve(layer(stored, recipe, flags), notice)
+    run, net = settings[0].run, settings[0].net
+    if changed := changes([Settings.of(options) for options in stored] or settings, settings):
+        notice(f"this changes the stored run: {', '.join(changed)}")
+
+    ranks = Ranks.find(run)
+    for size in (each.stage.batch_size for each in settings):
+        if size % ranks.size:
+            raise NnueError(
+                f"--batch-size is a total over the {ranks.size} ranks, and {size} does not divide among them"
+            )
+
+    custom = [name for name, part in (("head", head), ("loss", loss)) if part is not None]
+    if architecture and asked.net.given():
+        raise NnueError("the architecture is given twice: as an Architecture, and by settings such as arch or l1")
+    if checkpoint:
+        if not architecture and net != Settings.of(stored[0]).net:
+            architecture = net.build()
+        network = _resumed(checkpoint, architecture, head, custom)
+    else:
+        network = _fresh(run, architecture, net, head)
+
+    for each in settings:  # what a Learner would refuse, now rather than when its stage comes
+        each.loss.curve(network.architecture)
+        if each.compute.uses_kernels(ranks.device):
+            each.compute.fusion_for(network.architecture, built_in=not custom)
+
+    job = Job(
+        lay_out(settings), folder or new_folder(network.architecture.name), ranks, network, loss, custom, checkpoint
+    )
+    if checkpoint and checkpoint["step"] > job.steps:
+        raise NnueError(f"the run is already at step {checkpoint['step']:,}, past the {job.steps:,} that are asked for")
+    if run.description and (job.suffix == ".bin"):
+        notice("--description has no effect, as bullet's layout has no room for text")
+    return job
+
+
+def _find_earlier(
+    run: RunSettings, notice: Notice, *, can_start: bool
+) -> tuple[RunFolder | None, list[Options], State | None]:
+    """The run's folder if it is known yet, and the settings and checkpoint to carry on from."""
+    folder = RunFolder(run.out.expanduser()) if run.out else None
+    if run.resume:
+        folder = folder or latest_folder()
+    source: Path | None = run.resume_from_checkpoint
+    if run.resume and folder and folder.checkpoint.exists():
+        source = folder.checkpoint
+    checkpoint = read_checkpoint(source) if source else None
+    if run.resume and folder and folder.settings.exists():  # newer than the checkpoint, if flags changed it
+        return folder, read_recipe(folder.settings), checkpoint
+    if source and checkpoint:
+        return folder, parse_recipe(checkpoint["settings"].encode(errors="replace"), source), checkpoint
+    if run.resume and folder:
+        if not can_start:
+            raise NnueError(f"{folder.path}: there is no run to resume here")
+        notice(f"{folder.path} holds no run yet, so this starts one")
+    return folder, [], None
+
+
+def _resumed(checkpoint: State, wanted: Architecture | None, head: nn.Module | None, custom: list[str]) -> Network:
+    architecture = from_plain(checkpoint["architecture"])
+    if wanted and _shapes(wanted) != _shapes(architecture):
+        raise NnueError(f"the run trains {architecture.name}, and a resume cannot change the architecture")
+    if custom != checkpoint["custom"]:
+        had = " and ".join(checkpoint["custom"]) or "neither head nor loss"
+        raise NnueError(f"the run was given {had} from Python, and must be resumed by a call that does the same")
+    network = Network(architecture, head=head)
+    network.load_weights(checkpoint["weights"])
+    return network
+
+
+def _shapes(architecture: Architecture) -> Architecture:
+    """Without the limits, which --init may have widened."""
+    layers = tuple(dataclasses.replace(each, weight_limit=1) for each in architecture.layers)
+    return dataclasses.replace(architecture, layers=layers)
+
+
+def _fresh(run: RunSettings, given: Architecture | None, net: ArchitectureSettings, head: nn.Module | None) -> Network:
+    if not run.init:
+        return Network(given or net.build(), head=head, seed=run.seed)
+    architecture, weights = read_weights(run.init, given or net)
+    network = Network(architecture, head=head, seed=run.seed)
+    if head is None and any(name.startswith("head.") for name in weights):
+        raise NnueError(f"{run.init} has a head of its own; pass the same module to nnue.train as `head`")
+    network.load_weights(weights)
+    return network

@@ -1,0 +1,21 @@
+"""Refusing a setting that is out of range, in the words of its flag."""
+
+import math
+
+from nnue.errors import NnueError
+
+
+def flag(name: str) -> str:
+    """The flag of a settings field."""
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def require(settings: object, names: str, low: float, high: float = math.inf, *, open_low: bool = False) -> None:
+    """Each of the fields in `names` (separated by spaces) must be unset, or finite and in `low ... high`."""
+    for name in names.split():
+        value = getattr(settings, name)
+        if value is None or (low <= value <= high and value != math.inf and not (open_low and value == low)):
+            continue
+        bounds = f"above {low}" if open_low else f"at least {low}"
+        bounds += f" and at most {high}" if high < math.inf else ""
+        raise NnueError(f"{flag(name)} must be {bounds}, not {value}")
