@@ -129,7 +129,9 @@ def _follows(before: Any, record: Any) -> bool:
         return False
     if not is_playable(board, turn, move) or not is_sound(board_of(record)):
         return False
-    board, castling, en_passant, clock = play(board, turn, np.int64(before["castling"]), np.int64(before["clock"]), move)
+    board, castling, en_passant, clock = play(
+        board, turn, np.int64(before["castling"]), np.int64(before["clock"]), move
+    )
     return (
         board == board_of(record)
         and castling == record["castling"]

@@ -24,9 +24,12 @@ STEPS = (
     "--pc-filtered",
 )
 PIECE_COUNTS = 33
+TILE = 8192
+"""Positions that share a row of the census of piece counts."""
 
 _CERTAIN = 1 << 16
 _LEAST_SHARE = 0.025  # what the sampler keeps of the most over-supplied piece count
+_STRETCH = 30_000  # arrivals that the sampler looks at together: the effective size of nnue-pytorch's running census
 _PLACEHOLDER_REACH = 1024  # records back to the last real score; the limit bounds a GPU thread's search
 _PIECE_VALUES = (208, 781, 825, 1276, 2538)
 _LAST_PLY, _LARGEST_SCORE = 240, 4160  # the win-rate model is flat beyond these
@@ -62,28 +65,35 @@ class Sieve:
         Records outside a boolean `mask` are never kept, but count as neighbours and in the sampler's census.
         """
         records = np.require(records, requirements="CW")
-        census, dropped = np.zeros(PIECE_COUNTS, np.int64), np.zeros(len(STEPS), np.int64)
+        census, dropped = np.zeros((-(-len(records) // TILE), PIECE_COUNTS), np.int32), np.zeros(len(STEPS), np.int64)
         pieces, start = np.zeros(len(records), np.uint8), np.uint64(key % 2**64)
         _judge(records, self.rules, self.has_ply, start, pieces, census, dropped)
         if mask is not None:
             pieces *= mask
         chosen = np.empty(len(records), np.int64)
-        chosen = chosen[: _sample(pieces, self.chances(census), start, chosen)]
+        chosen = chosen[: _sample(pieces, self.chances(census, np.zeros(len(census), int)), start, chosen)]
         dropped[-1] = census.sum() - len(chosen)
         left = len(records) - dropped.cumsum()
         kept = records.view(f"V{RECORD.itemsize}").take(chosen).view(RECORD)  # as plain bytes, NumPy copies faster
         return kept, dict(zip(STEPS, left.tolist(), strict=True))
 
-    def chances(self, census: np.ndarray) -> np.ndarray:
-        """The chance out of 2³² of keeping each piece count, given how many of each reach the sampler.
+    def chances(self, census: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+        """For each tile and piece count, the chance out of 2³² of being kept, given how many reach the sampler.
 
-        Leading axes are separate blocks.
+        `blocks` says, in rising order, which block each tile is from. A block's chances depend on that block alone.
         """
-        if self._weights is None:
+        if self._weights is None or not len(census):
             return np.full(census.shape, 1 << 32, np.int64)
-        demand = self._weights / np.maximum(census, 1)
-        least = np.where((census > 0) & (demand > 0), demand, np.inf).min(-1, keepdims=True)
-        return (np.minimum(_LEAST_SHARE * demand / least, 1) * 2**32).astype(np.int64)
+        arrivals = census.sum(1, np.int64)
+        before = arrivals.cumsum() - arrivals
+        before -= before[np.searchsorted(blocks, blocks)]
+        total = np.bincount(blocks, arrivals).astype(np.int64)[blocks]
+        stretches = before * np.maximum((total + _STRETCH // 2) // _STRETCH, 1) // (total + 1)
+        opens = (np.diff(stretches, prepend=-1) != 0) | (np.diff(blocks, prepend=-1) != 0)
+        seen = np.add.reduceat(census, np.flatnonzero(opens))
+        demand = self._weights / np.maximum(seen, 1)
+        least = np.where((seen > 0) & (demand > 0), demand, np.inf).min(1, keepdims=True)
+        return (np.minimum(_LEAST_SHARE * demand / least, 1) * 2**32).astype(np.int64)[opens.cumsum() - 1]
 
 
 def _rules(filters: Filters) -> Rules:
@@ -166,7 +176,7 @@ def _judge(
             step = 7
         else:
             pieces[index] = min(popcount(occupied(board)), PIECE_COUNTS - 1)
-            census[pieces[index]] += 1
+            census[index // TILE, pieces[index]] += 1
             continue
         dropped[step] += 1
 
@@ -176,5 +186,7 @@ def _sample(pieces: np.ndarray, chances: np.ndarray, key: Any, chosen: np.ndarra
     count = 0
     for index in range(len(pieces)):
         chosen[count] = index
-        count += (pieces[index] > 0) & (_random(key, 2 * index + 1) & 0xFFFFFFFF < chances[pieces[index]])
+        count += (pieces[index] > 0) & (
+            _random(key, 2 * index + 1) & 0xFFFFFFFF < chances[index // TILE, pieces[index]]
+        )
     return count

@@ -1,0 +1,28 @@
+"""Small copies between host and GPU that hold up no other stream, and leave the waiting core free."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)  # CUDA has copied the array aside when this returns
+
+
+def download(tensor: Tensor) -> np.ndarray:
+    """Waits for the current stream alone."""
+    copy = tensor.to("cpu", non_blocking=True)
+    wait(tensor.device)
+    return copy.numpy()
+
+
+def wait(device: torch.device) -> None:
+    """Sleep until the current stream has done its work. Synchronising the stream would spin instead."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).record_event(torch.cuda.Event(blocking=True)).synchronize()
+
+
+def empty_rows(rows: int, width: int, usual: int, device: torch.device) -> Tensor:
+    """Int64 rows, from an allocation of `usual` rows times a power of two, so that torch can reuse it for other sizes."""
+    size = usual << ((max(rows, 1) - 1) // usual).bit_length()
+    return torch.empty((size, width), dtype=torch.int64, device=device)[:rows]

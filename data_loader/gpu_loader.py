@@ -1,0 +1,122 @@
+"""From draws to the positions that pass the filters, on an NVIDIA GPU.
+
+CPU threads only read binpack into pinned memory. Other formats they decode, and so they do any binpack window that the
+GPU cannot vouch for, which is how bad data gets the same message on every device.
+"""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cuda_kernels import binpack, sieve
+from data_loader.filters import Filters
+from data_loader.formats.source import Chunk
+from data_loader.loader import POSITIONS_PER_BYTE, Block, Loader, Sifted
+from data_loader.plan import Draw
+from data_loader.record import RECORD
+from data_loader.settings import DataSettings
+from data_loader.source import BINPACK_WINDOW_BYTES, Source, payloads
+
+_LARGEST_ROUND = 32 << 20  # positions; more would only take memory
+_MOST_DRAWS = 256  # in a round, for windows too small to fill it
+
+
+class _Fetched(NamedTuple):
+    """A window on the host: binpack bytes with their payloads and their offset in the file, or else positions."""
+
+    data: Tensor
+    payloads: list[tuple[int, int]] | None = None
+    offset: int = 0
+
+
+class GpuLoader(Loader):
+    """Works in rounds, each of the windows that have been read by then. Rounds have no bearing on the result."""
+
+    def __init__(
+        self, sources: Sequence[Source], filters: Filters, settings: DataSettings, memory: int, device: torch.device
+    ) -> None:
+        super().__init__(sources, filters, settings, memory)
+        self.device = device
+        self._round = min(memory // 6 // RECORD.itemsize, _LARGEST_ROUND)
+        self._read_ahead = 2 + int(2 * self._round / POSITIONS_PER_BYTE["binpack"] / BINPACK_WINDOW_BYTES)
+        self._rules = [
+            rule if isinstance(rule, int) else torch.from_numpy(rule).to(device) for rule in self._sieves[True].rules
+        ]
+
+    def sift(self, draws: Iterator[Draw]) -> Generator[Sifted, None, None]:
+        pending: deque[tuple[Draw, Block]] = deque()
+        reads: dict[Block, Future[_Fetched]] = {}
+        with self._threads() as threads:
+            while True:
+                while len(pending) < _MOST_DRAWS and len(reads) < self._read_ahead:
+                    draw = self._next(draws)
+                    pending.append((draw, block := self._block(draw)))
+                    if block.positions is None and block not in reads:
+                        reads[block] = threads.submit(self._fetch, block)
+                ready: list[tuple[Draw, Block]] = []
+                fetched, size = {}, 0
+                while pending:
+                    block = pending[0][1]
+                    size += self._likely_size(block)
+                    read = reads.get(block)
+                    if ready and (size > self._round or (read and (not read.done() or read.exception()))):
+                        break
+                    if read:
+                        fetched[block] = reads.pop(block).result()
+                    ready.append(pending.popleft())
+                self._fill(fetched)
+                sifted = self._sift_round(ready)
+                del ready, fetched  # the round's positions need not outlive it
+                yield from sifted
+
+    def _fetch(self, block: Block) -> _Fetched:
+        source, chunk = block.source, block.chunk
+        if source.in_place:
+            with self._reading():
+                offset, size = source.span(block.window)
+                data = self._pinned(size)
+                source.read_into(data.numpy(), offset)
+            self._count_bytes(size)
+        elif source.is_binpack and chunk and not chunk.damage:
+            offset, data = chunk.offset, self._pinned(len(chunk.data))
+            data.numpy()[:] = memoryview(chunk.data)
+        else:
+            return _Fetched(self._decode(block))
+        found = payloads(data.numpy())
+        return _Fetched(data, found, offset) if found else _Fetched(self._decode(block))
+
+    def _pinned(self, size: int) -> Tensor:
+        with torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+            return torch.empty(size, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+
+    def _fill(self, fetched: dict[Block, _Fetched]) -> None:
+        packed = {block: (window.data, window.payloads) for block, window in fetched.items() if window.payloads}
+        decoded = dict(zip(packed, binpack.decode(list(packed.values()), self.device, self._round), strict=True))
+        for block, window in fetched.items():
+            if (positions := decoded.get(block)) is not None:
+                block.fill(positions.clone() if block.is_resident else positions)
+            else:
+                positions = self._decode_again(block, window) if window.payloads else window.data
+                block.fill(positions.to(self.device, non_blocking=True))
+
+    def _decode_again(self, block: Block, window: _Fetched) -> Tensor:
+        block.chunk = Chunk(window.data.numpy().tobytes(), window.offset)
+        positions = self._decode(block)
+        notice = f"{block.source.file.path}: some chunks have unusual chains, and are decoded on the CPU, more slowly"
+        if block.window not in block.source.losses and notice not in self.notices:
+            self.notices.append(notice)
+        return positions
+
+    def _sift_round(self, ready: list[tuple[Draw, Block]]) -> list[Sifted]:
+        blocks = [
+            sieve.Block(block.positions, block.mask, draw.key, block.source.file.format.has_ply)  # type: ignore[arg-type]
+            for draw, block in ready
+        ]
+        kept = sieve.sift(blocks, self._rules, self._sieves[True].chances)
+        return [
+            Sifted(draw, len(block.positions), part) for (draw, _), block, part in zip(ready, blocks, kept, strict=True)
+        ]

@@ -1,0 +1,178 @@
+"""From draws to the positions that pass the filters, on CPU threads. `gpu_loader.py` gives the same on a GPU."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_loader.filters import Filters
+from data_loader.formats.source import Chunk
+from data_loader.plan import Draw
+from data_loader.record import RECORD, WORDS
+from data_loader.settings import DataSettings, rescale_table
+from data_loader.share import column
+from data_loader.sieve import Sieve
+from data_loader.source import Source
+
+POSITIONS_PER_BYTE = {"binpack": 0.45, "viri": 0.25}
+"""For budgets. Every other format takes 32 bytes a position or more."""
+
+
+@dataclass
+class Counters:
+    """What a stream has done so far. The loader runs ahead of the batches served."""
+
+    bytes_read: int = 0
+    decoded: int = 0
+    """Positions that went through the filters. A window that stays in memory counts on each pass."""
+    kept: int = 0
+    reading_wait: float = 0.0
+    """Seconds that the consumer had nothing to do because the loader was reading files."""
+    decoding_wait: float = 0.0
+    """The same, because it was decoding, filtering or shuffling."""
+
+
+class Sifted(NamedTuple):
+    draw: Draw
+    decoded: int
+    kept: Tensor
+
+
+@dataclass(eq=False)
+class Block:
+    """The positions of a window, once they are decoded. A resident block serves every pass."""
+
+    source: Source
+    window: int
+    chunk: Chunk | None
+    is_resident: bool = False
+    positions: Tensor | None = None
+    mask: Tensor | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def fill(self, positions: Tensor) -> None:
+        source = self.source
+        if source.score_factor != 1:
+            table = torch.from_numpy(rescale_table(source.score_factor)).to(positions.device, non_blocking=True)
+            scores = column(positions, "score")
+            scores.copy_(table[scores.int() & 0xFFFF])
+        self.mask = source.share.mask(self.window, positions, source.file.format.has_ply)
+        self.positions, self.chunk = positions, None
+
+
+def as_tensor(records: np.ndarray) -> Tensor:
+    if not len(records):
+        return torch.empty((0, WORDS), dtype=torch.int64)
+    return torch.from_numpy(np.require(records, requirements="CW").view(np.int64).reshape(-1, WORDS))
+
+
+class Loader:
+    """Reads, decodes and filters windows side by side, and hands them on in order. `memory` is in bytes."""
+
+    device = torch.device("cpu")
+
+    def __init__(self, sources: Sequence[Source], filters: Filters, settings: DataSettings, memory: int) -> None:
+        self.sources, self.counters, self.notices = sources, Counters(), list[str]()
+        self._sieves = {has_ply: Sieve(filters, has_ply=has_ply) for has_ply in (False, True)}
+        self._skip_corrupt = settings.skip_corrupt
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._workers = settings.num_workers or min(cores, 8)
+        self._resident: dict[tuple[int, int], Block] = {}
+        self._room = memory // 8 // RECORD.itemsize  # positions that may stay in memory
+        self._readers: set[int] = set()
+        self._counting = threading.Lock()
+
+    @property
+    def is_reading(self) -> bool:
+        return bool(self._readers)
+
+    def is_resident(self, source: int, window: int) -> bool:
+        return (source, window) in self._resident
+
+    def sift(self, draws: Iterator[Draw]) -> Generator[Sifted, None, None]:
+        pending: deque[Future[Sifted]] = deque()
+        with self._threads() as threads:
+            while True:
+                while len(pending) <= self._workers:
+                    draw = self._next(draws)
+                    pending.append(threads.submit(self._sift, draw, self._block(draw)))
+                yield pending.popleft().result()
+
+    def census(self, draw: Draw) -> dict[str, int]:
+        """How many of a window's positions are left after each filter."""
+        source = self.sources[draw.source]
+        block = Block(source, draw.window, draw.chunk)
+        block.fill(self._decode(block))
+        return self._apply(block, draw.key)[1]
+
+    def _sift(self, draw: Draw, block: Block) -> Sifted:
+        with block.lock:
+            if block.positions is None:
+                block.fill(self._decode(block))
+        assert block.positions is not None
+        return Sifted(draw, len(block.positions), as_tensor(self._apply(block, draw.key)[0]))
+
+    def _apply(self, block: Block, key: int) -> tuple[np.ndarray, dict[str, int]]:
+        assert block.positions is not None
+        records = block.positions.numpy().reshape(-1).view(RECORD)
+        mask = None if block.mask is None else block.mask.numpy()
+        return self._sieves[block.source.file.format.has_ply].apply(records, key, mask)
+
+    def _decode(self, block: Block) -> Tensor:
+        if (chunk := block.chunk) is None:
+            with self._reading():
+                chunk = block.source.read(block.window) or Chunk(b"", 0)
+            self._count_bytes(len(chunk.data))
+        return as_tensor(block.source.decode(block.window, chunk, self._skip_corrupt))
+
+    def _next(self, draws: Iterator[Draw]) -> Draw:
+        with self._reading():
+            draw = next(draws)
+        if draw.chunk:
+            self._count_bytes(len(draw.chunk.data))
+        return draw
+
+    def _block(self, draw: Draw) -> Block:
+        """The first windows stay in memory while there is room, so that a small data set is decoded only once."""
+        if block := self._resident.get((draw.source, draw.window)):
+            return block
+        block = Block(self.sources[draw.source], draw.window, draw.chunk)
+        if (size := self._likely_size(block)) <= self._room:
+            block.is_resident, self._room = True, self._room - size
+            self._resident[draw.source, draw.window] = block
+        return block
+
+    @staticmethod
+    def _likely_size(block: Block) -> int:
+        if block.positions is not None:
+            return len(block.positions)
+        size = len(block.chunk.data) if block.chunk else block.source.window_bytes
+        return int(size * POSITIONS_PER_BYTE.get(block.source.file.format.name, 1 / 32)) + 1
+
+    def _count_bytes(self, size: int) -> None:
+        with self._counting:
+            self.counters.bytes_read += size
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        self._readers.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._readers.discard(threading.get_ident())
+
+    @contextmanager
+    def _threads(self) -> Iterator[Any]:
+        threads = ThreadPoolExecutor(self._workers, "data-worker")
+        try:
+            yield threads
+        finally:
+            threads.shutdown(cancel_futures=True)
