@@ -48,7 +48,7 @@ class Feed:
         self._stream.close()
 
     def _begin(self, since: int) -> None:
-        """An order is seeded by the step at which it began, or a change of filters would serve the first games again."""
+        """An order is seeded by the step at which it began, or new filters would serve the first games again."""
         self._since = since
         self._stream = self._open(self._settings.stage.data, self._settings.loader, self._settings.run.seed + since)
 

@@ -106,7 +106,6 @@ def _run(job: Job, stepper: Stepper, display: Display) -> TrainingResult:
             display.notice(warning)
     job.network.load_weights(weights)
     if stepper.step < job.steps:
-        display.say(
-            f"Stopped at step {stepper.step:,}. To carry on: nnue train --resume --out {shlex.quote(str(job.folder.path))}"
-        )
+        folder = shlex.quote(str(job.folder.path))
+        display.say(f"Stopped at step {stepper.step:,}. To carry on: nnue train --resume --out {folder}")
     return TrainingResult(job.folder.path, path, job.network, stepper.step, loss, validation_loss)

@@ -1,0 +1,113 @@
+"""Nothing that goes wrong costs a run its last checkpoint."""
+
+import errno
+import io
+import math
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+
+from data_loader.errors import DataError
+from data_loader.files import replacing
+from data_loader.stream import PositionStream
+from nnue.errors import NnueError
+from nnue.training import checkpoint
+from nnue.training.folder import RunFolder
+from nnue.training.run import train
+from tests.runs import assert_same_state, finish, saved, start_python
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def test_killed_at_twenty_random_moments_a_run_ends_as_if_left_alone(games):
+    output = finish(start_python(Path(__file__).with_name("kill_runs.py"), games))
+    kills, during_saves = map(int, output.split()[-2:])
+    assert kills == 20
+    assert during_saves >= 5
+    assert_same_state("whole", "killed")
+    assert not list(Path("killed").glob(".*.partial"))
+
+
+@pytest.mark.parametrize("accelerator", DEVICES)
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tiny, spy, accelerator):
+    spy.after[5] = lambda learner: learner.weights()["transformer_bias.weight"].detach().fill_(math.nan)
+    with pytest.raises(NnueError, match=r"NaN .* step [56]; .*last\.ckpt holds step [1-4];"):
+        tiny("run", steps=50, save_minutes=1e-9, optimizer_name="adamw", accelerator=accelerator)
+    assert all(weight.isfinite().all() for weight in saved("run")["weights"].values())
+    assert len(spy.steps) <= 7
+    assert train(resume=True, out="run", steps=8).step == 8
+
+
+@pytest.mark.parametrize("save_minutes", [10, 1e-9], ids=["last save", "periodic save"])
+def test_a_full_disk_is_a_clear_error_and_keeps_the_previous_checkpoint(tiny, monkeypatch, save_minutes):
+    class Filling(io.BytesIO):
+        def write(self, data):
+            if self.tell() + len(data) > 20_000:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    @contextmanager
+    def on_a_full_disk(path):
+        with replacing(path):
+            yield Filling()
+
+    tiny("run", steps=2)
+    before = {path.name for path in Path("run").iterdir()}
+    monkeypatch.setattr(checkpoint, "replacing", on_a_full_disk)
+    with pytest.raises(NnueError, match=r"last\.ckpt: .*the disk is full; the previous checkpoint is intact"):
+        train(resume=True, out="run", steps=6, save_minutes=save_minutes)
+    assert saved("run")["step"] == 2
+    assert {path.name for path in Path("run").iterdir()} == before
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_background_save_holds_the_values_from_when_it_began(device):
+    weight, written, saver = torch.zeros(1 << 20, device=device), [], checkpoint.Saver()
+    weight += 1
+    saver.start(written.append, {"a": weight, "b": [weight]}, weight.device)
+    weight += 1
+    saver.wait()
+    saver.close()
+    assert (written[0]["a"] == 1).all()
+    assert written[0]["a"] is written[0]["b"][0]
+
+
+def test_bad_data_in_mid_run_is_reported_after_a_save(tiny, spy, monkeypatch):
+    def fail(_):
+        raise DataError("some.binpack: corrupt at offset 9")
+
+    tiny("whole", steps=5)
+    with monkeypatch.context() as patch:
+        spy.after[8] = lambda _: patch.setattr(PositionStream, "__next__", fail)
+        with pytest.raises(DataError, match="offset 9"):
+            tiny("parts", steps=5)
+    assert saved("parts")["step"] == 3
+    train(resume=True, out="parts")
+    assert_same_state("whole", "parts")
+
+
+def test_a_new_run_never_overwrites_an_old_one_or_a_stray_net(tiny):
+    tiny("run", steps=1)
+    with pytest.raises(NnueError, match=r"already holds a run.*--resume"):
+        tiny("run", steps=2)
+    assert saved("run")["step"] == 1
+    Path("other").mkdir()
+    Path("other/net.bin").write_text("precious")
+    for resume in (False, True):
+        with pytest.raises(NnueError, match="already holds"):
+            tiny("other", steps=1, resume=resume)
+    assert Path("other/net.bin").read_text() == "precious"
+
+
+def test_two_runs_cannot_share_a_folder(tiny):
+    with RunFolder(Path("run")).held(resume=False), pytest.raises(NnueError, match="another process"):
+        tiny("run", steps=1, resume=True)
+    assert tiny("run", steps=1).step == 1
+
+
+def test_a_run_that_could_not_start_leaves_its_folder_free(tiny):
+    with pytest.raises(DataError, match="filters"):
+        tiny("run", steps=1, early_fen_skipping=5000, validation_size=64)
+    assert tiny("run", steps=1).step == 1
