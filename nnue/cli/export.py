@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from data_loader.files import expand
 from nnue.cli.flags import parse
@@ -26,9 +26,9 @@ MAX_PERMUTE_POSITIONS = 2_000_000
 class Settings:
     """Write a checkpoint or a net as a net file."""
 
-    source: Positional[Path]
+    source: Annotated[Positional[Path], arg(metavar="SOURCE")]
     """A net file or a checkpoint."""
-    target: Positional[Path]
+    target: Annotated[Positional[Path], arg(metavar="TARGET")]
     """The file for the engine; a .safetensors file for float weights; or a folder, as with --out-sha."""
     description: str | None = None
     """Text to store in the file. By default the source's."""
@@ -37,7 +37,7 @@ class Settings:
     permute: Path | None = None
     """Training data by which to reorder the transformer's neurons, so that the engine can skip more zeros."""
     permute_positions: int | None = None
-    """How many positions --permute learns from: by default 100,000 on a GPU and 10,000 on the CPU."""
+    """How many positions --permute learns from: by default 100000 on a GPU and 10000 on the CPU."""
     accelerator: Literal["auto", "cuda", "cpu"] = "auto"
     """Where --permute searches."""
     allow_overflow: bool = False

@@ -38,7 +38,7 @@ def list_features(sets: Sequence[FeatureSet], records: Records) -> tuple[npt.NDA
 
     View 0 is the side to move's. Each set's rows are numbered after those of the sets before it.
     """
-    records = np.require(records, requirements="CW")
+    records = np.require(records, requirements=["C", "W"])
     lists = np.full((2, len(records), sum(features.slots for features in sets)), -1, np.int32)
     counts = np.zeros((2, len(records)), np.int32)
     offset = 0
@@ -51,7 +51,7 @@ def list_features(sets: Sequence[FeatureSet], records: Records) -> tuple[npt.NDA
 
 
 def list_buckets(rule: BucketRule, records: Records) -> npt.NDArray[np.int64]:
-    return rule.table[_keys(np.require(records, requirements="CW"))].astype(np.int64)
+    return rule.table[_keys(np.require(records, requirements=["C", "W"]))].astype(np.int64)
 
 
 @compiled

@@ -78,7 +78,7 @@ def _read_by_size(data: np.ndarray, given: ArchitectureSettings) -> Net:
         narrow, wide = (_size(replace(given, l1=width, output_buckets=buckets).build()) for width in (16, 32))
         width = given.l1 or 16 * ((len(data) - narrow) // (wide - narrow) + 1)
         if 0 < width <= MAX_WIDTH:
-            settings = replace(given, l1=width, output_buckets=buckets if buckets > 1 else None)
+            settings = replace(given, l1=width, output_buckets=buckets if buckets > 1 else given.output_buckets)
             fitting += [settings] * _ends_at(data, _size(settings.build()))
     if given.l1 and not fitting:
         return _read_as(data, given.build())
@@ -93,24 +93,29 @@ def _read_by_size(data: np.ndarray, given: ArchitectureSettings) -> Net:
     return _with_assumptions(_read_as(data, fitting[0].build()), fitting[0], given)
 
 
-def _with_assumptions(net: Net, settings: ArchitectureSettings, given: ArchitectureSettings) -> Net:
-    assumed = [
-        f"{flag} from its size" for flag in ("l1", "output_buckets") if flag in settings.given().keys() - given.given()
-    ]
-    assumed = ["--" + words.replace("_", "-") for words in assumed]
-    if not (given.l1 or given.mirror or given.king_buckets or given.features):
-        # In a mirrored net the own king never stands on files e to h, so those rows stay as small as they began.
-        left, right = np.abs(net.tensors["features0_weight"][320:384].astype(int)).reshape(8, 2, -1).mean((0, 2))
-        if right < left / 4:
-            net = replace(net, architecture=replace(settings, mirror=True).build())
-        assumed.append("--mirror, as the own king's rows on e to h look unused" if right < left / 4 else "no --mirror")
+def _with_assumptions(net: Net, found: ArchitectureSettings, given: ArchitectureSettings) -> Net:
+    sizes = {"--l1": found.l1 != given.l1, "--output-buckets": found.output_buckets != given.output_buckets}
+    assumed = [f"{flag} from its size" for flag, inferred in sizes.items() if inferred]
+    if not (given.mirror or given.king_buckets or given.features):
+        if not given.l1 and _looks_mirrored(net):
+            net = replace(net, architecture=replace(found, mirror=True).build())
+            assumed.append("--mirror, as the own king's rows on e to h look unused")
+        else:
+            assumed.append("no --mirror")
     architecture = net.architecture
     defaults = {
-        "activation": architecture.activation,
-        "qa": architecture.scale,
-        "qb": architecture.layers[0].weight_scale,
-        "eval_scale": architecture.output_scale,
+        f"--activation {architecture.activation}": given.activation,
+        f"--qa {architecture.scale}": given.qa,
+        f"--qb {architecture.layers[0].weight_scale}": given.qb,
+        f"--eval-scale {architecture.output_scale}": given.eval_scale,
     }
-    assumed += [f"--{flag.replace('_', '-')} {value}" for flag, value in defaults.items() if flag not in given.given()]
+    assumed += [words for words, value in defaults.items() if value is None]
     note = f"bullet's layout has no header; read as {architecture.name}, assuming {'; '.join(assumed)}"
     return replace(net, notes=(note,)) if assumed else net
+
+
+def _looks_mirrored(net: Net) -> bool:
+    """In a mirrored net the own king never stands on files e to h, so training leaves those rows near zero."""
+    own_king = net.tensors["features0_weight"][320:384].astype(int)
+    queenside, kingside = np.abs(own_king).reshape(8, 2, -1).mean((0, 2))
+    return bool(kingside < queenside / 4)

@@ -37,7 +37,7 @@ def _encode(values: np.ndarray, output: np.ndarray) -> int:
 
 @numba.njit(cache=True, nogil=True)
 def _decode(payload: np.ndarray, values: np.ndarray, bits: int) -> bool:
-    count = value = shift = 0
+    count, shift, value = 0, 0, np.int64(0)
     end = 1 << bits - 1
     for byte in payload:
         value |= (np.int64(byte) & 127) << shift
@@ -48,7 +48,7 @@ def _decode(payload: np.ndarray, values: np.ndarray, bits: int) -> bool:
                 return False
             values[count] = value
             count += 1
-            value = shift = 0
+            shift, value = 0, np.int64(0)
         elif shift >= bits:
             return False
     return count == len(values) and shift == 0

@@ -78,7 +78,7 @@ class FloatNet:
     def weights(self) -> dict[str, Tensor]:
         import torch
 
-        return {key: torch.from_numpy(np.require(array, requirements="CW")) for key, array in self.arrays.items()}
+        return {key: torch.from_numpy(np.require(array, requirements=["C", "W"])) for key, array in self.arrays.items()}
 
     @property
     def head(self) -> dict[str, np.ndarray]:

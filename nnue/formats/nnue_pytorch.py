@@ -40,14 +40,15 @@ def read(archive: Archive) -> FloatNet:
     stacks = 8 if stacked else 1
     bias = archive.load(state["input.bias"]).reshape(-1)
     width = len(bias) - stacks * stacked  # the last columns are the PSQT, whose bias cancels between the views
-    arrays, sets = {"transformer_bias.weight": bias[:width]}, []
+    arrays = {"transformer_bias.weight": bias[:width]}
+    sets: list[str] = []
     for key in sorted(tables):
         table = archive.load(state[key])
         table = table.T if table.shape[:1] == bias.shape else table  # the first versions used an nn.Linear
         if table.shape[1:] != bias.shape or len(table) not in SETS_BY_ROWS:
             raise NnueError(f"its {key}, of shape {table.shape}, belongs to no known feature set")
         virtual = state.get(key.replace("weight", "virtual_weight"))
-        for name, parts in _split(table, virtual and archive.load(virtual)):
+        for name, parts in _split(table, archive.load(virtual) if virtual else None):
             for part, rows in parts.items():
                 arrays[f"features{len(sets)}_weight.{part}"] = rows[:, :width]
                 arrays |= {f"features{len(sets)}_psqt.{part}": rows[:, width:]} if stacked else {}
@@ -80,7 +81,8 @@ def _split(table: np.ndarray, virtual: np.ndarray | None) -> Iterator[tuple[str,
     names = SETS_BY_ROWS[len(table)]
     for name in names:
         features = feature_set(trained_name(name))
-        if len(table) == 32 * 768:  # a plane for each king; the factoriser's rows tell which of the two a file keeps
+        if len(table) == 32 * 768 and features.factor_rows is not None:
+            # A plane for each king. The factoriser's rows tell which of the two a file keeps.
             table = table[np.arange(features.rows) // 704 * 768 + features.factor_rows]
         weight, table = table[: features.rows], table[features.rows :]
         factor = table if name == names[-1] and len(table) else virtual

@@ -56,15 +56,29 @@ def _zeros(net: Net, records: Records) -> npt.NDArray[np.bool_]:
 
 
 def _best_order(zeros: torch.Tensor) -> npt.NDArray[np.int64]:
-    """Hill climbing by swaps, from the better of the present order and one sorted by how often a neuron is zero."""
-    count = zeros.shape[1]
-    starts = torch.arange(count, device=zeros.device), zeros.sum(0, dtype=torch.int32).argsort(stable=True)
+    """Hill climbing by swaps, from the better of the present order and pairs of pairs of like neurons."""
+    pairs = _pair_up(zeros)
+    blocks = pairs[_pair_up(zeros[:, pairs[:, 0]] & zeros[:, pairs[:, 1]])]
+    starts = torch.arange(zeros.shape[1], device=zeros.device), blocks.flatten()
     order = max(starts, key=lambda start: int(zeros[:, start].view(-1, GROUP).all(1).sum())).cpu().numpy()
     for _ in range(ROUNDS):
         gained = _swap(order, _swap_gains(zeros, torch.from_numpy(order).to(zeros.device)))
         if gained <= ENOUGH * zeros.numel() / GROUP:
             break
     return order
+
+
+def _pair_up(zeros: torch.Tensor) -> torch.Tensor:
+    """The columns two by two, those that differ in the fewest rows first."""
+    both = torch.zeros(zeros.shape[1], zeros.shape[1], device=zeros.device)
+    for rows in zeros.split(ROWS_AT_ONCE):
+        both += rows.float().T @ rows.float()
+    differences = (both.diagonal()[:, None] + both.diagonal() - 2 * both).fill_diagonal_(torch.inf).cpu().numpy()
+    pairs = []
+    for _ in range(len(differences) // 2):
+        pairs.append(pair := list(divmod(int(differences.argmin()), len(differences))))
+        differences[pair] = differences[:, pair] = np.inf
+    return torch.tensor(pairs, device=zeros.device)
 
 
 def _swap_gains(zeros: torch.Tensor, order: torch.Tensor) -> npt.NDArray[np.float32]:

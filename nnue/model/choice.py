@@ -133,7 +133,8 @@ def _flag(key: str) -> str:
 def _named(base: str, flags: dict[str, Any]) -> str:
     """The words after `--arch` that give this net again."""
     words = (_flag(key) if value is True else f"{_flag(key)} {value}" for key, value in sorted(flags.items()))
-    return " ".join([base, *words])
+    kept = [part for part in base.split(" --") if part.split(" ")[0] not in flags]
+    return " ".join([" --".join(kept), *words])
 
 
 def _from_file(name: str, flags: dict[str, Any]) -> Architecture:
