@@ -198,7 +198,7 @@ DEVICE void store_gradients(void* all, i64 at, const float (&values)[8], int cou
 }
 
 // A warp takes one slice of a run of tiles, and sums the weights' gradients in registers along it.
-KERNEL __launch_bounds__(32 * WARPS) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
+KERNEL __launch_bounds__(32 * WARPS, 1) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
                                                     const int* __restrict__ tile_buckets, i64 tiles, i64 run,
                                                     const u16* __restrict__ weights,
                                                     const float* __restrict__ y_gradients, void* source_gradients,

@@ -13,9 +13,9 @@ def possible(device: torch.device) -> bool:
     return device.type == "cuda" and not debugging()
 
 
-def capture(work: Callable[[], object], device: torch.device, keep: bool = False) -> torch.cuda.CUDAGraph:
-    """Record `work` without running it. It must have run before. `keep` keeps the graph's nodes, to be looked at."""
-    graph = torch.cuda.CUDAGraph(keep_graph=keep)
+def capture(work: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:
+    """Record `work` without running it. It must have run before."""
+    graph = torch.cuda.CUDAGraph()
     # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
     with torch.cuda.device(device), torch.cuda.graph(graph, None, torch.cuda.Stream(device), "thread_local"):
         work()

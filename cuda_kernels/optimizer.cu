@@ -24,11 +24,29 @@ struct Step {
 
 constexpr int THREADS = BLOCK / 4;
 
+// Each value passes once, so it need not displace the copy in the cache.
+DEVICE void load(Vector<float, 1>& to, const float* from) { to.at[0] = __ldcs(from); }
+DEVICE void store(float* to, const Vector<float, 1>& from) { __stcs(to, from.at[0]); }
+DEVICE void load(Vector<float, 4>& to, const float* from) {
+    float4 x = __ldcs((const float4*)from);
+    to = {x.x, x.y, x.z, x.w};
+}
+DEVICE void store(float* to, const Vector<float, 4>& from) {
+    __stcs((float4*)to, make_float4(from.at[0], from.at[1], from.at[2], from.at[3]));
+}
+
+// 64-bit division is slow, and only the largest tables need it.
+DEVICE i64 row_of(const Segment& segment, i64 index) {
+    return segment.size >> 32 ? index / segment.columns : (u32)index / (u32)segment.columns;
+}
+
 // Calls visit(segment, index, values) over this block's share, with as wide a Vector as the segment's alignment allows.
 template <typename Visit> DEVICE void each_vector(const Segment* segments, i64 count, Visit visit) {
-    int found = 0;
-    while (found + 1 < count && segments[found + 1].first_block <= blockIdx.x) ++found;
-    const Segment& segment = segments[found];
+    int reached = 0;
+#pragma unroll 1
+    for (int i = lane_id(); i - lane_id() < count; i += 32)
+        reached += __popc(__ballot_sync(WHOLE_WARP, i < count && segments[i].first_block <= blockIdx.x));
+    const Segment& segment = segments[reached - 1];
     i64 begin = (blockIdx.x - segment.first_block) * BLOCK, end = min(begin + BLOCK, segment.size);
     if ((segment.start | segment.columns | max(segment.partner, 0ll)) % 4 == 0) {
         if (begin + 4 * threadIdx.x < end) visit(segment, begin + 4 * threadIdx.x, Vector<float, 4>{});
@@ -46,8 +64,8 @@ KERNEL begin_step(Step* step, float rate, float first_correction, float second_c
 KERNEL __launch_bounds__(THREADS) sum_factors(const Segment* __restrict__ segments, i64 count, float* gradients) {
     each_vector(segments, count, [&](const Segment& segment, i64 index, auto sum) {
         typedef decltype(sum) Values;
-        i64 row = index / segment.columns;
-        const float* column = gradients + segment.partner + index % segment.columns;
+        i64 row = row_of(segment, index);
+        const float* column = gradients + segment.partner + index - row * segment.columns;
 #pragma unroll 8
         for (int member = segment.runs[row]; member < segment.runs[row + 1]; ++member) {
             Values term = *(const Values*)(column + segment.rows[member] * segment.columns);
@@ -74,14 +92,14 @@ KERNEL scale_gradients(Step* step, float* totals, const float* norm, float* loss
 
 template <int COUNT> DEVICE void store_copy(const Segment& segment, i64 index, const Vector<float, COUNT>& values) {
     const float* x = values.at;
-    if (segment.format == FLOAT_COPY) *(Vector<float, COUNT>*)((float*)segment.copy + index) = values;
+    if (segment.format == FLOAT_COPY) store((float*)segment.copy + index, values);
     if constexpr (COUNT == 1) {
         if (segment.format == HALF_COPY) ((u16*)segment.copy)[index] = pack_half(x[0], 0);
     } else {
         uint2* to = (uint2*)((u16*)segment.copy + index);
-        if (segment.format == HALF_COPY) *to = make_uint2(pack_half(x[0], x[1]), pack_half(x[2], x[3]));
+        if (segment.format == HALF_COPY) __stwb(to, make_uint2(pack_half(x[0], x[1]), pack_half(x[2], x[3])));
         if (segment.format == PACKED_COPY)
-            *to = make_uint2((int)x[1] * 65536 + (int)x[0], (int)x[3] * 65536 + (int)x[2]);
+            __stwb(to, make_uint2((int)x[1] * 65536 + (int)x[0], (int)x[3] * 65536 + (int)x[2]));
     }
 }
 
@@ -92,9 +110,11 @@ KERNEL __launch_bounds__(THREADS) update(const Segment* __restrict__ segments, i
     each_vector(segments, count, [&](const Segment& segment, i64 index, auto zero) {
         typedef decltype(zero) Values;
         constexpr int COUNT = sizeof(Values) / 4;
-        auto in = [&](float* all) -> Values& { return *(Values*)(all + segment.start + index); };
-        Values gradient = in(gradients), second = in(seconds);
+        i64 at = segment.start + index, row = row_of(segment, index);
+        Values gradient, second, weight, first = zero, other = zero, slow = zero, factor = zero;
+        load(gradient, gradients + at), load(second, seconds + at);
         bool touched = false, moves = segment.decay != 0, factorised = segment.partner >= 0 && !segment.runs;
+        i64 factor_row = factorised ? __ldg(segment.rows + row) : 0;
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) touched |= gradient.at[i] != 0, moves |= second.at[i] != 0;
         // A weight that has never had a gradient has no momentum either. Many rows stand for impossible features.
@@ -103,17 +123,15 @@ KERNEL __launch_bounds__(THREADS) update(const Segment* __restrict__ segments, i
 
         Step step = *now;
         bool swapped = ALTERNATE && !step.odd, look_ahead = RANGER && step.look_ahead;
-        Values weight = in(weights), first = zero, other = zero, slow = zero, factor = zero;
-        if (moves) first = in(swapped ? other_firsts : firsts);
-        if (ALTERNATE && moves) other = in(swapped ? firsts : other_firsts);
-        if (look_ahead) slow = in(slows);
-        if (factorised) {
-            i64 row = index / segment.columns;
-            factor = *(Values*)(weights + segment.partner + index + (segment.rows[row] - row) * segment.columns);
-        }
+        float *own = swapped ? other_firsts : firsts, *others = swapped ? firsts : other_firsts;
+        load(weight, weights + at);
+        if (moves) load(first, own + at);
+        if (ALTERNATE && moves) load(other, others + at);
+        if (look_ahead) load(slow, slows + at);
+        if (factorised) factor = *(Values*)(weights + segment.partner + index + (factor_row - row) * segment.columns);
 
         Values copy;
-        float rate = step.rate * segment.rate;
+        float rate = step.rate * segment.rate, stride = __fdividef(rate, step.first_correction);
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {
             float g = gradient.at[i] * step.gradient_scale, w = weight.at[i];
@@ -121,8 +139,7 @@ KERNEL __launch_bounds__(THREADS) update(const Segment* __restrict__ segments, i
             second.at[i] = BETA2 * second.at[i] + BETA2_REST * g * g;
             float direction = OWN_SHARE * first.at[i] - OTHER_SHARE * other.at[i];
             w -= w * (rate * segment.decay * step.decay_scale);
-            w -= __fdividef(rate / step.first_correction * direction,
-                            sqrtf(second.at[i]) * rsqrtf(step.second_correction) + EPSILON);
+            w -= __fdividef(stride * direction, sqrtf(second.at[i]) * rsqrtf(step.second_correction) + EPSILON);
             if (look_ahead) w = slow.at[i] + ALPHA * (w - slow.at[i]);
             // Comparisons let a NaN through, where it will be seen; fminf and fmaxf would hide it.
             float low = segment.low - factor.at[i], high = segment.high - factor.at[i];
@@ -133,9 +150,9 @@ KERNEL __launch_bounds__(THREADS) update(const Segment* __restrict__ segments, i
             if (ROUND) copy.at[i] = rintf(copy.at[i]);
         }
 
-        if (touched) in(gradients) = zero;
-        if (moves) in(weights) = weight, in(seconds) = second, in(swapped ? other_firsts : firsts) = first;
-        if (look_ahead) in(slows) = weight;
+        if (touched) store(gradients + at, zero);
+        if (moves) store(weights + at, weight), store(seconds + at, second), store(own + at, first);
+        if (look_ahead) store(slows + at, weight);
         store_copy(segment, index, copy);
     });
 }

@@ -1,5 +1,6 @@
 """A back end's outputs and gradients against the dense reference."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from data_loader.record import Records
 from nnue.model.architecture import Architecture
 from nnue.model.lists import as_positions
 from nnue.model.network import Network
-from nnue.model.reference import reference_outputs
+from nnue.model.reference import one_hot, reference_outputs
+from nnue.model.transformer import FeatureTransformer
 from nnue.training.compute import ComputeSettings
 from nnue.training.fused_head import FusedHead
 from nnue.training.learner import Learner
@@ -47,7 +49,44 @@ def lively_network(net: Architecture, seed: int = 0) -> Network:
     return network
 
 
-def compare(
+def random_lists(positions: int, inputs: int, slots: int, device: torch.device) -> torch.Tensor:
+    """Both views' lists, from empty to full, with a few inputs far commoner than the rest, as in chess."""
+    generator = torch.Generator().manual_seed(positions)
+    lists = (torch.rand((2, positions, slots), generator=generator) ** 3 * inputs).int()
+    lengths = torch.randint(slots + 1, (2, positions, 1), generator=generator)
+    lengths[0, 0], lengths[1, -1] = 0, slots
+    return lists.masked_fill_(torch.arange(slots) >= lengths, -1).to(device)
+
+
+def compare_transformer(positions: int, width: int, device: torch.device, streams: int) -> list[Comparison]:
+    """The autograd module, on whole numbers small enough that every sum is exact: one lost feature is a miss."""
+    generator = torch.Generator(device).manual_seed(width)
+
+    def whole_numbers(*shape: int) -> torch.Tensor:
+        return torch.randint(-8, 9, shape, generator=generator, device=device, dtype=torch.float32)
+
+    module, lists = FeatureTransformer(701, width, streams=streams).to(device), random_lists(positions, 701, 37, device)
+    module.weight.data, module.bias.data = whole_numbers(701, width), whole_numbers(width)
+    gradients = whole_numbers(2, positions, width)
+    found = module(*lists)
+    torch.autograd.backward(found, list(gradients))
+
+    exact = torch.device("cpu") if device.type == "mps" else device  # Apple's GPUs have no float64
+    weight, bias = (value.detach().to(exact).double().requires_grad_() for value in (module.weight, module.bias))
+    misses = []
+    for view, start in itertools.product(range(2), range(0, positions, 8192)):
+        these = slice(start, start + 8192)
+        expected = one_hot(lists[view, these].to(exact), 701) @ weight + bias
+        expected.backward(gradients[view, these].to(exact).double())
+        misses.append((found[view][these].detach().to(exact) - expected.detach()).abs().max())
+    return [
+        Comparison("accumulators", float(torch.stack(misses).max()), 0),
+        Comparison("gradient of weight", _relative(module.weight.grad, weight.grad), 0),
+        Comparison("gradient of bias", _relative(module.bias.grad, bias.grad), 0),
+    ]
+
+
+def compare_step(
     network: Network,
     records: Records,
     device: torch.device,
@@ -67,8 +106,9 @@ def _expected(
     network: Network, records: Records, loss: LossSettings
 ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor]]:
     net = network.architecture
-    weights = {key: value.clone().requires_grad_() for key, value in network.weights().items()}
-    device = weights["transformer_bias.weight"].device
+    device = next(network.parameters()).device
+    device = torch.device("cpu") if device.type == "mps" else device
+    weights = {key: value.to(device, copy=True).requires_grad_() for key, value in network.weights().items()}
     outputs, errors, length = [], [], 2048 if device.type == "cuda" else 128
     for start in range(0, len(records), length):
         these = records[start : start + length]
@@ -85,19 +125,22 @@ def _expected(
 def _comparisons(
     learner: Learner, raw: torch.Tensor, error: torch.Tensor, gradients: dict[str, torch.Tensor]
 ) -> Iterator[Comparison]:
-    def relative(found: torch.Tensor, expected: torch.Tensor) -> float:
-        return float((found.double() - expected).norm() / expected.double().norm().clamp(min=1e-30))
-
     store, fusion = learner.store, learner.fusion
     with torch.no_grad():
         own = learner.head.raw if isinstance(learner.head, FusedHead) else learner.network.raw(learner.positions)
     for name, found, expected in zip(("psqt", "positional"), own, raw, strict=True):
-        yield Comparison(name, float((found - expected).abs().max()), 0)
-    yield Comparison("loss", relative(store.totals[0], error), FLOAT32)
+        yield Comparison(name, float((found.cpu() - expected.cpu()).abs().max()), 0)
+    yield Comparison("loss", _relative(store.totals[0], error), FLOAT32)
     for key, found in store.parts(store.gradients).items():
         tolerance = FLOAT32
         if fusion == "full" and "psqt" not in key:
             tolerance += FLOAT16
         if fusion != "none" and "psqt" not in key and "dense" not in key:
             tolerance += BFLOAT16
-        yield Comparison(f"gradient of {key}", relative(found, gradients[key]), tolerance)
+        yield Comparison(f"gradient of {key}", _relative(found, gradients[key]), tolerance)
+
+
+def _relative(found: torch.Tensor | None, expected: torch.Tensor | None) -> float:
+    assert found is not None and expected is not None
+    expected = expected.double()
+    return float((found.to(expected.device) - expected).norm() / expected.norm().clamp(min=1e-30))

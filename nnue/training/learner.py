@@ -69,7 +69,7 @@ class Learner:
             else TorchHead(self.store, criterion, compute.use_fake_act_quantization, activation)
         )
         # A graph would freeze whatever someone's own head or loss decides in Python.
-        self._replayed = kernels and built_in and graphs.possible(self.device)
+        self.replayed = kernels and built_in and graphs.possible(self.device)
         self._graphs: list[torch.cuda.CUDAGraph] = []
         self._shapes: tuning.Shapes | None = None
         self._steady_blend: float | None = None
@@ -112,7 +112,7 @@ class Learner:
         with self._naming_memory():
             if self._steps_here == 0:
                 self._tune()
-            elif self._replayed and not self._graphs:  # the first step has compiled and loaded every kernel
+            elif self.replayed and not self._graphs:  # the first step has compiled and loaded every kernel
                 self._graphs = [graphs.capture(part, self.device) for part in self._parts()]
             for i, part in enumerate([graph.replay for graph in self._graphs] or self._parts()):
                 if i:

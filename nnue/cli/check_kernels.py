@@ -1,0 +1,73 @@
+"""`nnue check-kernels`"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+
+from data_loader import SAMPLE
+from data_loader.formats.source import read_records
+from nnue.cli.flags import parse
+from nnue.model.choice import ArchitectureSettings
+from nnue.training import checking
+from nnue.training.compute import ComputeSettings, choose_device
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Compare the fastest back end here with the dense reference: outputs and all gradients. Exit 1 on a miss.
+
+    With no net named it checks the transformer at many sizes, and whole steps of sf19, sf15.1 and screlu.
+    """
+
+    accelerator: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    """The kind of device."""
+    architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
+
+
+def main(arguments: Sequence[str]) -> int:
+    settings = parse(Settings, "check-kernels", arguments)
+    device = choose_device(settings.accelerator)
+    kernels = ComputeSettings().uses_kernels(device)
+    cases = _cases(settings.architecture, device, kernels)
+    print(f"The CUDA kernels on {torch.cuda.get_device_name(device)}" if kernels else f"Plain torch on {device.type}")
+    print(f"\n{'case':<58}{'nearest its limit':<36}{'error':>9}{'limit':>9}")
+    misses = 0
+    for case, comparisons in cases:
+        missed = [one for one in comparisons if not one.passed]
+        for one in missed or [max(comparisons, key=lambda one: one.error / (one.tolerance or 1))]:
+            verdict = "ok" if one.passed else "MISS"
+            print(f"{case:<58}{one.what:<36}{one.error:>9.1e}{one.tolerance:>9.1e}  {verdict}", flush=True)
+        misses += len(missed)
+    print(f"\n{misses} of the comparisons missed." if misses else "\nAll agree with the dense reference.")
+    return int(misses > 0)
+
+
+def _cases(
+    chosen: ArchitectureSettings, device: torch.device, kernels: bool
+) -> Iterator[tuple[str, list[checking.Comparison]]]:
+    defaults = [ArchitectureSettings(name, l1=None if kernels else 64) for name in ("sf19", "sf15.1", "screlu")]
+    nets = [settings.build() for settings in ([chosen] if chosen.given() else defaults)]
+    sizes = [(1, 16), (333, 17), (1000, 3072), *([(65537, 128), (131072, 1024)] if kernels else [])]
+    for positions, width in [] if chosen.given() else sizes:
+        for streams in (1, 2) if kernels else (1,):
+            case = f"transformer, {positions:,} × {width}" + f", streams {streams}" * kernels
+            yield case, checking.compare_transformer(positions, width, device, streams)
+
+    records = next(iter(read_records(SAMPLE)))[::97][: 1001 if kernels else 101]
+    for net in nets:
+        levels = ("none", "activation", "full")
+        usable = levels[: levels.index(ComputeSettings().fusion_for(net, built_in=True)) + 1]
+        variants = [ComputeSettings(fusion=level) for level in usable]  # type: ignore[arg-type]
+        variants += [ComputeSettings(streams=1), ComputeSettings(deterministic=True)]
+        for compute in variants if kernels else [ComputeSettings()]:
+            how = (
+                f"fusion {compute.fusion}"
+                if compute.fusion
+                else "1 stream"
+                if compute.streams == 1
+                else "deterministic"
+            )
+            case = f"step of {net.name}" + f", {how}" * kernels
+            yield case, checking.compare_step(checking.lively_network(net), records, device, compute)

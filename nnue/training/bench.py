@@ -1,0 +1,105 @@
+"""How fast the training step runs, where its time goes, and how near that is to what the memory allows."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from cuda_kernels import graphs
+from data_loader.stream import PositionStream
+from nnue.features.listing import list_features
+from nnue.model.lists import as_records
+from nnue.training.learner import Learner
+
+RATE = 1e-4  # the weights must move as in training, and stay as ordinary
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    milliseconds: float
+    bytes: int
+    """The least that it must move through main memory, with each input read once and each output written once."""
+
+
+def positions_per_second(learner: Learner, batches: Iterator[torch.Tensor], seconds: float) -> float:
+    """Whole steps by the wall clock, after a warm-up."""
+
+    def run(steps: int) -> float:
+        _wait(learner.device)
+        start = time.perf_counter()
+        for positions in itertools.islice(batches, steps):
+            learner.step(positions, RATE, 1.0)
+        _wait(learner.device)
+        return (time.perf_counter() - start) / steps
+
+    run(2)
+    warm = run(max(int(seconds / 4 / run(1)), 1))
+    return learner.batch_size / run(max(int(seconds / warm), 2))
+
+
+def loader_speed(learner: Learner, stream: PositionStream, seconds: float) -> tuple[float, Literal["disk", "decoding"]]:
+    """Positions a second when training from `stream`, and which of its halves the step waited for longer."""
+    positions_per_second(learner, stream, seconds / 4)
+    reading, decoding = stream.counters.reading_wait, stream.counters.decoding_wait
+    speed = positions_per_second(learner, stream, seconds)
+    on_disk = stream.counters.reading_wait - reading > stream.counters.decoding_wait - decoding
+    return speed, "disk" if on_disk else "decoding"
+
+
+def stages(learner: Learner) -> list[Stage]:
+    """Times ever longer beginnings of the step and takes differences, so each stage finds the caches as in training."""
+    sizes = _least_bytes(learner)
+
+    def beginning(count: int) -> None:
+        list(itertools.islice(learner.stages(), count))
+        if count == len(sizes):
+            learner.optimizer.update()
+
+    ends = [_milliseconds(learner, lambda count=count: beginning(count)) for count in range(len(sizes), 0, -1)]  # type: ignore[misc]
+    times = [max(end - start, 0.0) for start, end in itertools.pairwise([0.0, *reversed(ends)])]
+    return [Stage(name, time, size) for (name, size), time in zip(sizes.items(), times, strict=True)]
+
+
+def bandwidth(learner: Learner) -> float:
+    """Bytes read and written a second by a large copy."""
+    source = torch.ones(2**26, device=learner.device)
+    target = source.clone()
+    return 2 * source.nbytes / _milliseconds(learner, lambda: torch.neg(source, out=target)) * 1000
+
+
+def _least_bytes(learner: Learner) -> dict[str, int]:
+    store, count, width = learner.store, learner.batch_size, learner.network.architecture.width
+    lists, counts = list_features(learner.network.architecture.features, as_records(learner.positions))
+    entries, touched = int(counts.sum()), len(torch.from_numpy(lists[lists >= 0]).unique()) * width
+    copy, gradient = (2 if store.encoding.packed else 4), (4 if learner.fusion == "none" else 2)
+    arrays = learner.optimizer.arrays
+    moving = int(arrays["second"].count_nonzero())
+    return {
+        "features": learner.positions.nbytes + 4 * entries,
+        "transformer forward": (4 + 8) * entries + copy * (touched + 2 * count * width),
+        "head and loss": (2 * copy + gradient) * 2 * count * width,
+        "transformer backward": 8 * entries + gradient * 2 * count * width + 4 * touched,
+        "optimizer": (24 + 4 * ("other_first" in arrays) + copy) * moving + 8 * touched,
+    }
+
+
+def _milliseconds(learner: Learner, work: Callable[[], object]) -> float:
+    if learner.replayed:
+        return graphs.milliseconds(work, learner.device)
+    times = []
+    for _ in range(3):
+        _wait(learner.device)
+        start = time.perf_counter()
+        work()
+        _wait(learner.device)
+        times.append(1000 * (time.perf_counter() - start))
+    return min(times)
+
+
+def _wait(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

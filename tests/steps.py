@@ -1,0 +1,43 @@
+"""Small nets and real positions for the tests of the training step."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from data_loader import SAMPLE
+from data_loader.formats.source import read_records
+from nnue.features.catalogue import parse_features
+from nnue.model.choice import vary
+from nnue.model.general import Hidden, build_architecture
+from nnue.model.lists import as_positions
+from nnue.model.presets import preset
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+DEVICES = [pytest.param(CPU, id="cpu"), pytest.param(GPU, id="gpu", marks=pytest.mark.gpu)]
+
+
+@cache
+def _sample():
+    records = np.concatenate(list(read_records(SAMPLE)))
+    return np.random.default_rng(0).permutation(records[abs(records["score"]) < 3000])
+
+
+def records(count, start=0):
+    return _sample()[start : start + count].copy()
+
+
+def batch(count, device, index=0):
+    return as_positions(records(count, index * count), device)
+
+
+def narrow(name, width=16):
+    return vary(preset(name), l1=width)
+
+
+def awkward(width=20, activation="pairwise"):
+    """No size in it is a multiple of 8."""
+    layers = [Hidden(5, "screlu", factorise=True), Hidden(43, "dual")]
+    features = parse_features("HalfKAv2_hm^")
+    return build_architecture(features, width, activation=activation, layers=layers, output_buckets=3, psqt=True)
