@@ -88,6 +88,10 @@ KERNEL __launch_bounds__(32 * WARPS) dense_forward(const Source* __restrict__ so
     order += 16 * (i64)blockIdx.x;
     int bucket = tile_buckets[blockIdx.x], rows[2] = {order[lane_row()], order[lane_row() + 8]};
     if (bucket < 0) return;
+    if (VIEWS == 2 && PREFETCH)
+        for (int line = threadIdx.x / 32; line < (SOURCE_WIDTH + 63) / 64; line += WARPS)
+            if (int position = order[lane_id() % 16]; position >= 0)
+                prefetch(source + (lane_id() / 16 * positions + position) * SOURCE_WIDTH + 64 * line);
     for (int i = threadIdx.x; i < 16 * OUTPUTS; i += 32 * WARPS) totals[i / OUTPUTS][i % OUTPUTS] = 0;
     __syncthreads();
 
@@ -181,11 +185,14 @@ struct Stack {
 // Accumulators are overwritten with their gradients, as bfloat16. A layer's y has float gradients, which are added to.
 DEVICE void store_gradients(void* all, i64 at, const float (&values)[8], int count) {
     if (VIEWS == 1) {
-        Eight<int> before;
-        before.load((const int*)all + at, count);
+        // Each has one writer in a launch, so the atomics keep no order but that of the launches. They spare a load.
+        float* to = (float*)all + at;
 #pragma unroll
-        for (int i = 0; i < 8; ++i)
-            if (i < count) ((float*)all)[at + i] = __int_as_float(before[i]) + values[i];
+        for (int i = 0; i < 8; i += SOURCE_WIDTH % 4 ? 1 : 4) {
+            auto value = [&](int j) { return j < count ? values[j % 8] : 0; };
+            if (i < count && SOURCE_WIDTH % 4) atomicAdd(to + i, values[i]);
+            else if (i < count) atomic_add4(to + i, value(i), value(i + 1), value(i + 2), value(i + 3));
+        }
         return;
     }
     Vector<u32, 4> words;
@@ -197,8 +204,12 @@ DEVICE void store_gradients(void* all, i64 at, const float (&values)[8], int cou
         if (!ALIGNED && i < count) ((u16*)all)[at + i] = words.at[i / 2] >> 16 * (i & 1);
 }
 
+struct Tile {
+    int bucket = -1, rows[2] = {-1, -1};
+};
+
 // A warp takes one slice of a run of tiles, and sums the weights' gradients in registers along it.
-KERNEL __launch_bounds__(32 * WARPS, 1) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
+KERNEL __launch_bounds__(32 * WARPS, BLOCKS) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
                                                     const int* __restrict__ tile_buckets, i64 tiles, i64 run,
                                                     const u16* __restrict__ weights,
                                                     const float* __restrict__ y_gradients, void* source_gradients,
@@ -208,19 +219,23 @@ KERNEL __launch_bounds__(32 * WARPS, 1) dense_backward(const Source* source, i64
     if (tile >= end) return;
     Place place(slice);
     Stack stack;
-    int bucket = tile_buckets[tile], rows[2] = {order[16 * tile + lane_row()], order[16 * tile + lane_row() + 8]};
+    auto tile_at = [&](int i) {
+        return i < end ? Tile{tile_buckets[i], {order[16 * i + lane_row()], order[16 * i + lane_row() + 8]}} : Tile{};
+    };
+    Tile now = tile_at(tile), next = tile_at(tile + 1);
 #pragma unroll 1
     while (true) {
-        if (bucket != open) {
+        if (now.bucket != open) {
             if (open >= 0) stack.close(weight_gradients, bias_gradients, open, place, FIRST && slice == 0);
-            if (bucket >= 0) stack.open(weights, bucket, place);
-            open = bucket;
+            if (now.bucket >= 0) stack.open(weights, now.bucket, place);
+            open = now.bucket;
         }
-        if (bucket < 0) return;
-        Operands operands(source, positions, rows, place);
-        int here[2] = {rows[0], rows[1]};
-        bucket = ++tile < end ? tile_buckets[tile] : -1;
-        if (tile < end) rows[0] = order[16 * tile + lane_row()], rows[1] = order[16 * tile + lane_row() + 8];
+        if (now.bucket < 0) return;
+        Operands operands(source, positions, now.rows, place);
+        if (int position = lane_id() & 1 ? next.rows[1] : next.rows[0]; PREFETCH && position >= 0 && place.count() > 0)
+            prefetch(source + place.in_source(positions, position) + lane_id() / 2 % OPERANDS * COLUMNS);
+        int here[2] = {now.rows[0], now.rows[1]};
+        now = next, next = tile_at(++tile + 1);
 
         u32 dy[2][2 * DOUBLE_BANDS] = {}, dy_transposed[2][2 * DOUBLE_BANDS] = {};
 #pragma unroll

@@ -2,7 +2,7 @@
 // nnue/features/listing.py is the CPU twin, and nnue/features/sets.py describes the tables.
 #include "board.cuh"
 
-enum { PIECES, THREATS, PAIRS };
+enum { PIECES, THREATS, PAIRS, PHASED_PIECES };
 
 // Where a set's tables start in the one array that holds them all. `selector` holds phases for pieces, else flips.
 struct Set {
@@ -23,62 +23,84 @@ DEVICE int piece_at(const Board& board, int square) {
     return 2 * min(max(type_at(board, square) - 1, 0), 5) + (int)(board.black >> square & 1);
 }
 
-// A warp lists one position from one view (0: the side to move's), a lane for each piece. The list ends with the row
+// One view's list, which the lanes of a warp add to together.
+struct List {
+    int *rows, colour, king, count, end;
+    __device__ void append(int row) {
+        u32 active = __ballot_sync(WHOLE_WARP, row >= 0);
+        int place = count + __popc(active & ((1u << lane_id()) - 1));
+        if (row >= 0 && place < end) rows[place] = row;
+        count = min(count + __popc(active), end);
+    }
+};
+
+// A warp lists one position, a lane for each piece, from both views: first the side to move's. A list ends with the row
 // `always`, unless that is negative, and is padded with -1 to a multiple of 8.
-KERNEL list_features(const Record* __restrict__ records, i64 positions, i64 view, const Set* __restrict__ sets,
-                     i64 set_count, const int* __restrict__ tables, i64 always, i64 slots, int* __restrict__ lists,
+KERNEL list_features(const Record* __restrict__ records, i64 positions, const Set* __restrict__ sets, i64 set_count,
+                     const int* __restrict__ tables, i64 always, i64 slots, int* __restrict__ lists,
                      int* __restrict__ counts) {
     i64 position = thread_id() / 32;
     if (position >= positions) return;
     Board board = records[position].board;
-    int colour = (records[position].turn ^ view) & 1, lane = lane_id();
     u64 everyone = occupied(board);
-    int king = lowest(of_type(board, KING) & side(board, colour)) & 63;
+    int lane = lane_id();
     bool has_piece = lane < __popcll(everyone);
     int square = has_piece ? nth(everyone, lane) : 0, piece = piece_at(board, square);
-
-    int* list = lists + position * slots;
-    int count = 0, end = 0;
-    auto append = [&](int row) {
-        u32 active = __ballot_sync(WHOLE_WARP, row >= 0);
-        int place = count + __popc(active & ((1u << lane) - 1));
-        if (row >= 0 && place < end) list[place] = row;
-        count = min(count + __popc(active), end);
+    List views[2];
+    for (int view = 0; view < 2; ++view) {
+        int colour = (records[position].turn ^ view) & 1, king = lowest(of_type(board, KING) & side(board, colour));
+        views[view] = {lists + (view * positions + position) * slots, colour, king & 63};
+    }
+    // Both lookups are under way before either result is needed.
+    auto append = [&](bool wanted, auto lookup) {
+        int rows[2] = {wanted ? lookup(views[0], 0) : -1, wanted ? lookup(views[1], 1) : -1};
+        views[0].append(rows[0]), views[1].append(rows[1]);
     };
 
+#pragma unroll 1
     for (int i = 0; i < set_count; ++i) {
         Set set = sets[i];
-        const int* table = tables + set.table;
-        end = count + set.slots;
-        if (set.kind == PIECES) {
-            int phase = tables[set.selector + material_key(board, colour)];
-            append(has_piece ? table[(((phase * 2 + colour) * 64 + king) * 12 + piece) * 64 + square] : -1);
+        const int *table = tables + set.table, *selector = tables + set.selector;
+        for (List& list : views) list.end = list.count + set.slots;
+        if (set.kind == PIECES || set.kind == PHASED_PIECES) {
+            append(has_piece, [&](const List& list, int) {
+                int phase = set.kind == PIECES ? 0 : selector[material_key(board, list.colour)];
+                return table[(((phase * 2 + list.colour) * 64 + list.king) * 12 + piece) * 64 + square];
+            });
             continue;
         }
-        int flip = tables[set.selector + colour * 64 + king];
+        int flips[2] = {selector[views[0].colour * 64 + views[0].king], selector[views[1].colour * 64 + views[1].king]};
         if (set.kind == THREATS) {
             u64 targets = has_piece ? attacks(piece / 2 + PAWN, piece & 1, square, everyone) & everyone : 0;
             for (; __any_sync(WHOLE_WARP, targets != 0); targets &= targets - 1) {
-                int to = lowest(targets) & 63, both = (piece ^ colour) * 12 + (piece_at(board, to) ^ colour);
-                append(targets ? table[(both * 64 + (square ^ flip)) * 64 + (to ^ flip)] : -1);
+                int to = lowest(targets) & 63;
+                int target = __shfl_sync(WHOLE_WARP, piece, __popcll(everyone & (bit(to) - 1)));
+                append(targets != 0, [&](const List& list, int view) {
+                    int both = (piece ^ list.colour) * 12 + (target ^ list.colour);
+                    return table[(both * 64 + (square ^ flips[view])) * 64 + (to ^ flips[view])];
+                });
             }
         } else {
             // Stand the pawns in a ring and pair each with those up to half way round: every pair occurs once.
             u64 pawns = of_type(board, PAWN);
             int ring = min(__popcll(pawns), 32), at = lane < ring ? nth(pawns, lane) : 0;
-            int pawn = (((int)(board.black >> at) ^ colour) & 1) * 64 + (at ^ flip), pairs = ring * (ring - 1) / 2;
+            int pawn = (int)(board.black >> at & 1) * 64 + at, pairs = ring * (ring - 1) / 2;
             for (int pair = lane; pair - lane < pairs; pair += 32) {
-                int first = pair % ring, second = first + pair / ring + 1;
+                int lap = __fdividef(pair + .5f, ring), first = pair - lap * ring, second = first + lap + 1;
                 int one = __shfl_sync(WHOLE_WARP, pawn, first);
                 int other = __shfl_sync(WHOLE_WARP, pawn, second < ring ? second : second - ring);
-                append(pair < pairs ? table[one * 128 + other] : -1);
+                append(pair < pairs, [&](const List& list, int view) {
+                    int flip = list.colour * 64 + flips[view];
+                    return table[(one ^ flip) * 128 + (other ^ flip)];
+                });
             }
         }
     }
-    end = count + 1;
-    append(lane == 0 ? always : -1);
-    if (lane < (-count & 7)) list[count + lane] = -1;
-    if (lane == 0) counts[position] = count;
+    for (int view = 0; view < 2; ++view) {
+        int count = views[view].count, total = count + (always >= 0);
+        if (count + lane < (total + 7 & ~7)) views[view].rows[count + lane] = lane ? -1 : always;
+        if (lane == 0) counts[view * positions + position] = total;
+    }
 }
 
 KERNEL list_buckets(const Record* __restrict__ records, i64 positions, const u8* __restrict__ table, i64* buckets) {

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 
 from cuda_kernels.runtime import Kernels, blocks
-from cuda_kernels.streams import Fork
 
 KERNELS = Kernels("features.cu")
-KINDS = ("pieces", "threats", "pairs")
+KINDS = ("pieces", "threats", "pairs", "phased pieces")
 
 
 class Lookup(NamedTuple):
@@ -21,6 +20,18 @@ class Lookup(NamedTuple):
     selector: np.ndarray
     slots: int
 
+    @property
+    def code(self) -> int:
+        return KINDS.index("phased pieces" if self.kind == "pieces" and self.selector.any() else self.kind)
+
+    @property
+    def distinct(self) -> bool:
+        """Whether no list can hold a row twice, as it would if pieces on two squares shared one."""
+        if self.kind != "pieces":
+            return True
+        rows, squares = np.divmod(np.sort((self.table.astype(np.int64) * 64 + np.arange(64)).reshape(-1, 768)), 64)
+        return not ((np.diff(rows) == 0) & (np.diff(squares) != 0) & (rows[:, 1:] >= 0)).any()
+
 
 class FeatureTables:
     """The tables of several feature sets on one device. Each list also gets the row `always`, unless it is negative."""
@@ -28,23 +39,19 @@ class FeatureTables:
     def __init__(self, lookups: Sequence[Lookup], device: torch.device, always: int = -1) -> None:
         arrays = [array.ravel().astype(np.int32) for lookup in lookups for array in (lookup.table, lookup.selector)]
         starts = np.cumsum([0, *map(len, arrays)])
-        sets = [(KINDS.index(one.kind), *starts[2 * i : 2 * i + 2], one.slots) for i, one in enumerate(lookups)]
+        sets = [(one.code, *starts[2 * i : 2 * i + 2], one.slots) for i, one in enumerate(lookups)]
         self.sets = torch.from_numpy(np.array(sets, np.int32)).to(device)
         self.tables = torch.from_numpy(np.concatenate(arrays)).to(device)
-        self.always = always
+        self.always, self.distinct = always, all(lookup.distinct for lookup in lookups)
         self.slots = 8 * blocks(sum(lookup.slots for lookup in lookups) + 1, 8)
 
-    def list(self, positions: torch.Tensor, parallel: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    def list(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Rows by view, position and slot, and their counts. Slots past a count's next multiple of 8 are not set."""
         count = len(positions)
         lists = positions.new_empty((2, count, self.slots), dtype=torch.int32)
         counts = positions.new_empty((2, count), dtype=torch.int32)
         tables = (self.sets, len(self.sets), self.tables, self.always, self.slots)
-        with Fork(positions.device, parallel) as fork:
-            for view in range(2):
-                with fork.branch(f"view {view}"):
-                    arguments = (positions, count, view, *tables, lists[view], counts[view])
-                    KERNELS.launch("list_features", blocks(count, 4), 128, *arguments)
+        KERNELS.launch("list_features", blocks(count, 4), 128, positions, count, *tables, lists, counts)
         return lists, counts
 
 

@@ -43,6 +43,9 @@ DEVICE void atomic_add4(float* to, float a, float b, float c, float d) {
 #endif
 }
 
+// Starts fetching a line into the L2 cache, and holds no register while it comes.
+DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
+
 // sum (16 x 8 floats) += a (16 x 8 halves) times b (8 x 8 halves), on the tensor cores. With g = lane / 4 and
 // t = lane % 4, a lane holds columns 2t and 2t + 1 of rows g (top, sum[0..1]) and g + 8 (bottom, sum[2..3]) of a and
 // sum, and rows 2t and 2t + 1 of column g of b.

@@ -3,21 +3,40 @@
 
 // ---- The entries (row, position) of one view's feature lists, grouped by row. The order of the groups and the order
 // within one are whatever the atomics make them. `cursors` has a zero for each row and one more for the total.
+//
+// The commonest rows may be left out. `hot_columns`, if given, holds their columns in a one-hot matrix of bfloat16, and
+// -1 for the other rows.
 
 // Eight lanes walk one position's list.
 template <typename Visit>
-DEVICE void each_entry(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows, Visit visit) {
+DEVICE void each_entry(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows,
+                       const short* hot_columns, Visit visit) {
     i64 position = thread_id() / 8;
     if (position >= positions) return;
-    int count = counts[position];
-    for (int slot = threadIdx.x % 8; slot < count; slot += 8) {
-        int row = lists[position * slots + slot];
-        if ((u32)row < rows) visit(row, (int)position);
+    int count = __ldg(counts + position);
+    for (int slot = threadIdx.x % 8; slot < count; slot += 32) {
+        int listed[4], columns[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) listed[i] = slot + 8 * i < count ? __ldg(lists + position * slots + slot + 8 * i) : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) columns[i] = hot_columns && (u32)listed[i] < rows ? __ldg(hot_columns + listed[i]) : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+            if ((u32)listed[i] < rows) visit(listed[i], columns[i], position);
     }
 }
 
-KERNEL count_entries(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows, int* cursors) {
-    each_entry(lists, counts, positions, slots, rows, [&](int row, int) { atomicAdd(cursors + row, 1); });
+// Also writes the one-hot matrix, `hot` columns wide. No list may hold a hot row twice.
+KERNEL count_entries(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows, const short* hot_columns,
+                     int* cursors, i64 hot, u16* one_hot) {
+    constexpr u16 ONE = 0x3f80;
+    i64 first = thread_id() / 32 * 4, end = min(first + 4, positions);
+    for (i64 i = first * hot / 8 + lane_id(); i < end * hot / 8; i += 32) ((uint4*)one_hot)[i] = {};
+    __syncwarp();
+    each_entry(lists, counts, positions, slots, rows, hot_columns, [&](int row, int column, i64 position) {
+        if (column < 0) atomicAdd(cursors + row, 1);
+        else one_hot[position * hot + column] = ONE;
+    });
 }
 
 // Turns each row's count into the start of its group.
@@ -30,11 +49,12 @@ KERNEL reserve_entries(i64 rows, int* cursors) {
 }
 
 // Eight entries of row -1 follow the last, so that readers can take several at a time.
-KERNEL place_entries(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows, int* cursors,
-                     int2* entries) {
+KERNEL place_entries(const int* lists, const int* counts, i64 positions, i64 slots, i64 rows, const short* hot_columns,
+                     int* cursors, int2* entries) {
     if (thread_id() < 8) entries[cursors[rows] + thread_id()] = make_int2(-1, 0);
-    each_entry(lists, counts, positions, slots, rows,
-               [&](int row, int position) { entries[atomicAdd(cursors + row, 1)] = make_int2(row, position); });
+    each_entry(lists, counts, positions, slots, rows, hot_columns, [&](int row, int column, i64 position) {
+        if (column < 0) entries[atomicAdd(cursors + row, 1)] = make_int2(row, position);
+    });
 }
 
 // ---- Positions in tiles of TILE that share a bucket, for the grouped products of dense.cu. -1 marks an unused place in

@@ -24,14 +24,18 @@ class Tiles(NamedTuple):
     buckets: torch.Tensor
 
 
-def sort_entries(lists: torch.Tensor, counts: torch.Tensor, rows: int) -> Entries:
+def sort_entries(
+    lists: torch.Tensor, counts: torch.Tensor, rows: int, hot_columns: torch.Tensor | None, hot: int
+) -> tuple[Entries, torch.Tensor]:
+    """The entries of all but the `hot` rows (a multiple of 8), and the one-hot matrix of those."""
     positions, slots = lists.shape
     cursors, pairs = lists.new_zeros(rows + 1), lists.new_empty((positions * slots + 8, 2))
-    arguments = (lists, counts, positions, slots, rows, cursors)
-    KERNELS.launch("count_entries", blocks(positions, 32), 256, *arguments)
+    one_hot = lists.new_empty((positions, hot), dtype=torch.bfloat16)
+    arguments = (lists, counts, positions, slots, rows, hot_columns, cursors)
+    KERNELS.launch("count_entries", blocks(positions, 32), 256, *arguments, hot, one_hot)
     KERNELS.launch("reserve_entries", blocks(rows, 256), 256, rows, cursors)
     KERNELS.launch("place_entries", blocks(positions, 32), 256, *arguments, pairs)
-    return Entries(pairs, cursors[rows:])
+    return Entries(pairs, cursors[rows:]), one_hot
 
 
 def group_by_bucket(buckets: torch.Tensor, bucket_count: int) -> Tiles:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from cuda_kernels.gradient import buffer_constants
+from cuda_kernels.hot_rows import HotRows
 from cuda_kernels.runtime import Kernels, blocks
 from cuda_kernels.sorting import Entries, sort_entries
 from cuda_kernels.streams import Fork
@@ -27,6 +28,14 @@ class Shape(NamedTuple):
     """Backward only: a group of lanes takes as many entries as this many positions have on average."""
 
 
+class Plan(NamedTuple):
+    """How both passes run."""
+
+    forward: Shape = Shape(32, 8)
+    backward: Shape = Shape(16, 8)
+    hot: HotRows | None = None
+
+
 class SparseLists:
     """The feature lists of a batch: int32 (2, positions, slots), and how many slots of each are used.
 
@@ -37,44 +46,52 @@ class SparseLists:
         if lists[0].numel() >= 2**31 - 8:
             raise ValueError(f"{lists.shape[1]} lists of {lists.shape[2]} slots are too many for one batch")
         self.lists, self.counts, self.parallel = lists, counts, parallel
-        self.forward_shape, self.backward_shape = Shape(32, 4), Shape(8, 4)
-        self.entries: list[Entries] = []
+        self.plan = Plan()
+        self.sorted: list[tuple[Entries, torch.Tensor]] = []
 
     def sum_rows(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
         """For each table, the sums of the listed rows by view and position. The first table must have the most rows.
 
         A float32 table gives float32 sums, and one from `pack` int16. `learning` prepares `add_rows` meanwhile.
         """
-        _, positions, slots = self.lists.shape
+        (_, positions, slots), shape = self.lists.shape, self.plan.forward
         sums = [table.new_empty((2, positions, table.shape[1])) for table in tables]
         with Fork(self.lists.device, self.parallel) as fork:
             if learning:
-                self.entries = []
-                for view in range(2):
-                    with fork.branch(f"sort {view}", urgent=True):
-                        self.entries.append(sort_entries(self.lists[view], self.counts[view], len(tables[0])))
+                self.sort(fork, len(tables[0]))
             for i, table in reversed(list(enumerate(tables))):
-                kernels, lanes, slices = forward_kernels(table.shape[1], table.dtype, self.forward_shape)
-                threads = self.forward_shape.threads
+                kernels, lanes, slices = forward_kernels(table.shape[1], table.dtype, shape)
+                grid = (blocks(positions * lanes, shape.threads), slices)
                 for view in range(2):
                     with _branch(fork, view, i):
-                        grid = (blocks(positions * lanes, threads), slices)
                         lists = (self.lists[view], self.counts[view], positions, slots)
-                        kernels.launch("sum_rows", grid, threads, table, len(table), *lists, sums[i][view])
+                        kernels.launch("sum_rows", grid, shape.threads, table, len(table), *lists, sums[i][view])
         return [one.view(torch.int16) if one.dtype == torch.int32 else one for one in sums]
+
+    def sort(self, fork: Fork, rows: int) -> None:
+        hot = (self.plan.hot.columns, self.plan.hot.count) if self.plan.hot else (None, 0)
+        self.sorted = []
+        for view in range(2):
+            with fork.branch(f"sort {view}", urgent=True):
+                self.sorted.append(sort_entries(self.lists[view], self.counts[view], rows, *hot))
 
     def add_rows(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
-        shape = self.backward_shape
-        groups = blocks(self.lists.shape[1], shape.share)
+        _, shape, hot = self.plan
         with Fork(self.lists.device, self.parallel) as fork:
             for i, (gradient, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
-                kernels, lanes, slices = backward_kernels(table.shape[1], gradient.dtype, table.dtype, shape)
-                for view in range(2):
+                for view, (entries, one_hot) in enumerate(self.sorted):
+                    if hot:
+                        with fork.branch(f"hot rows of view {view}, table {i}", urgent=True):
+                            _add(hot.product(one_hot, gradient[view]), hot.entries, table, hot.count, Shape(32, 4))
                     with _branch(fork, view, i):
-                        grid = (blocks(groups * lanes, shape.threads), slices)
-                        arguments = (gradient[view], *self.entries[view], len(table), table)
-                        kernels.launch("add_rows", grid, shape.threads, *arguments)
+                        _add(gradient[view], entries, table, blocks(len(one_hot), shape.share), shape)
+
+
+def _add(gradient: torch.Tensor, entries: Entries, table: torch.Tensor, groups: int, shape: Shape) -> None:
+    kernels, lanes, slices = backward_kernels(table.shape[1], gradient.dtype, table.dtype, shape)
+    grid = (blocks(groups * lanes, shape.threads), slices)
+    kernels.launch("add_rows", grid, shape.threads, gradient, *entries, len(table), table)
 
 
 def pack(integers: torch.Tensor) -> torch.Tensor:

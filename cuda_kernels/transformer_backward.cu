@@ -19,7 +19,7 @@ DEVICE float column_of(const Words& words, int column) {
 // Entries whose row is outside 0 ... rows - 1 add nothing.
 KERNEL __launch_bounds__(THREADS) add_rows(const Words* __restrict__ gradients, const u32* __restrict__ entries,
                                            const int* __restrict__ total, i64 rows, Total* table) {
-    int groups = gridDim.x * (THREADS / LANES), share = (*total / groups / DEPTH + 1) * DEPTH;
+    int groups = gridDim.x * (THREADS / LANES), share = ((*total - 1) / groups / DEPTH + 1) * DEPTH;
     i64 begin = thread_id() / LANES * share, end = min(begin + share, (i64)*total);
     int column = blockIdx.y * LANES + threadIdx.x % LANES;
     if (begin >= end || column >= VECTORS) return;

@@ -1,0 +1,66 @@
+"""A fast trainer for NNUE chess evaluation networks. The names here are its Python interface; see docs/python.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nnue.errors import NnueError
+    from nnue.features.buckets import bucket_rule
+    from nnue.features.catalogue import feature_set
+    from nnue.features.material import Material
+    from nnue.features.pieces import Piece, piece_features
+    from nnue.formats.files import read_net, write_net
+    from nnue.formats.integer import evaluate
+    from nnue.formats.net import Net
+    from nnue.model.architecture import Architecture
+    from nnue.model.general import Hidden, build_architecture
+    from nnue.model.network import Network
+    from nnue.model.presets import preset
+    from nnue.model.transformer import FeatureTransformer
+    from nnue.training.run import TrainingResult, train
+
+__all__ = [
+    "Architecture",
+    "FeatureTransformer",
+    "Hidden",
+    "Material",
+    "Net",
+    "Network",
+    "NnueError",
+    "Piece",
+    "TrainingResult",
+    "bucket_rule",
+    "build_architecture",
+    "evaluate",
+    "feature_set",
+    "piece_features",
+    "preset",
+    "read_net",
+    "train",
+    "write_net",
+]
+
+_HOMES = {
+    "errors": "NnueError",
+    "features.buckets": "bucket_rule",
+    "features.catalogue": "feature_set",
+    "features.material": "Material",
+    "features.pieces": "Piece piece_features",
+    "formats.files": "read_net write_net",
+    "formats.integer": "evaluate",
+    "formats.net": "Net",
+    "model.architecture": "Architecture",
+    "model.general": "Hidden build_architecture",
+    "model.network": "Network",
+    "model.presets": "preset",
+    "model.transformer": "FeatureTransformer",
+    "training.run": "TrainingResult train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that a command that needs no torch does not wait for it."""
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

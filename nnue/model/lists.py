@@ -82,7 +82,7 @@ class CudaLister:
         self.parallel = parallel
 
     def features(self, positions: torch.Tensor) -> SparseLists:
-        return SparseLists(*self.tables.list(positions, self.parallel), self.parallel)
+        return SparseLists(*self.tables.list(positions), self.parallel)
 
     def buckets(self, positions: torch.Tensor) -> torch.Tensor:
         return feature_kernels.list_buckets(positions, self.bucket_table)

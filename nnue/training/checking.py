@@ -96,6 +96,7 @@ def compare_step(
     """Run one training step up to the update, and compare all that it computes."""
     learner = Learner(network, len(records), device, loss=loss, compute=compute)
     learner.load(as_positions(records, device), BLEND)
+    learner.tune()
     list(learner.stages())
     learner.optimizer.sum_factors()
     raw, error, gradients = _expected(network, records, loss)
@@ -135,7 +136,7 @@ def _comparisons(
         tolerance = FLOAT32
         if fusion == "full" and "psqt" not in key:
             tolerance += FLOAT16
-        if fusion != "none" and "psqt" not in key and "dense" not in key:
+        if fusion != "none" and "dense" not in key:
             tolerance += BFLOAT16
         yield Comparison(f"gradient of {key}", _relative(found, gradients[key]), tolerance)
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import distributed
 
-from cuda_kernels import graphs, tuning
+from cuda_kernels import graphs, hot_rows, tuning
 from cuda_kernels.streams import Fork
-from cuda_kernels.transformer import SparseLists
+from cuda_kernels.transformer import Plan, SparseLists
 from data_loader.record import WORDS
 from nnue.errors import NnueError
 from nnue.model.lists import CudaLister, TorchLister
@@ -71,7 +71,7 @@ class Learner:
         # A graph would freeze whatever someone's own head or loss decides in Python.
         self.replayed = kernels and built_in and graphs.possible(self.device)
         self._graphs: list[torch.cuda.CUDAGraph] = []
-        self._shapes: tuning.Shapes | None = None
+        self.plan = Plan()
         self._steady_blend: float | None = None
         self._steps_here = self._steps_in_loss = 0
 
@@ -86,12 +86,22 @@ class Learner:
             self.blend.fill_(min(max(blend, 0), 1))
         self._steady_blend = blend if jitter is None else None
 
+    def tune(self) -> None:
+        """Choose how the transformer's kernels run, on the loaded batch."""
+        if isinstance(self.lister, CudaLister) and graphs.possible(self.device):
+            store, lists = self.store, self.lister.features(self.positions)
+            dtype = torch.float32 if self.fusion == "none" else torch.bfloat16
+            # Hot rows' sums are rounded floats, whose last bits would depend on which rows were chosen.
+            hot = dtype == torch.bfloat16 and not store.encoding.fixed_point
+            hot = hot and self.lister.tables.distinct and hot_rows.possible(self.device)
+            self.plan = tuning.best_plan(lists, store.tables[0], dtype, store.table_gradients[0], hot)
+
     def stages(self, learning: bool = True) -> Iterator[str]:
         """Add the gradients of the batch in `positions` to the store, naming each stage once it is queued."""
         store = self.store
         lists = self.lister.features(self.positions)
-        if isinstance(lists, SparseLists) and self._shapes:
-            lists.forward_shape, lists.backward_shape = self._shapes
+        if isinstance(lists, SparseLists):
+            lists.plan = self.plan
         yield "features"
         with Fork(self.device, self.parallel) as fork:
             with fork.branch("buckets", urgent=True):
@@ -111,7 +121,7 @@ class Learner:
         self.optimizer.begin(rate)
         with self._naming_memory():
             if self._steps_here == 0:
-                self._tune()
+                self.tune()
             elif self.replayed and not self._graphs:  # the first step has compiled and loaded every kernel
                 self._graphs = [graphs.capture(part, self.device) for part in self._parts()]
             for i, part in enumerate([graph.replay for graph in self._graphs] or self._parts()):
@@ -172,12 +182,6 @@ class Learner:
         if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
             return [lambda: list(self.stages()), self.optimizer.update]
         return [lambda: (list(self.stages()), self.optimizer.update())]
-
-    def _tune(self) -> None:
-        if isinstance(self.lister, CudaLister) and graphs.possible(self.device):
-            store, lists = self.store, self.lister.features(self.positions)
-            dtype = torch.float32 if self.fusion == "none" else torch.bfloat16
-            self._shapes = tuning.best_shapes(lists, store.tables[0], dtype, store.table_gradients[0])
 
     @contextmanager
     def _exported(self) -> Iterator[None]:

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from cuda_kernels import tuning
+from cuda_kernels import hot_rows, tuning
 from cuda_kernels.gradient import FIXED_ONE
 from cuda_kernels.runtime import Kernels
-from cuda_kernels.transformer import SparseLists, pack
+from cuda_kernels.transformer import Plan, SparseLists, pack
 from nnue.model.reference import one_hot
 from nnue.training.checking import compare_transformer, random_lists
 from tests.steps import GPU
@@ -23,12 +23,11 @@ def sparse(lists, parallel=True):
     return SparseLists(lists, (lists >= 0).sum(2).int(), parallel)
 
 
-def check_integer_passes(positions, width, parallel=True, shapes=None, buffer=torch.float32):
+def check_integer_passes(positions, width, parallel=True, shapes=(), buffer=torch.float32):
     lists, table = random_lists(positions, ROWS, 32, GPU), whole_numbers(1000, ROWS, width)
     gradients = whole_numbers(4, 2, positions, width).bfloat16()
     passes, found = sparse(lists, parallel), torch.zeros((ROWS, width), dtype=buffer, device=GPU)
-    if shapes:
-        passes.forward_shape, passes.backward_shape = shapes
+    passes.plan = Plan(*shapes)
     (sums,) = passes.sum_rows([pack(table)], learning=True)
     passes.add_rows([gradients], [found])
     expected = 0
@@ -64,6 +63,24 @@ def test_every_launch_shape():
     for i in range(max(len(tuning.FORWARD), len(tuning.BACKWARD))):
         shapes = (tuning.FORWARD[i % len(tuning.FORWARD)], tuning.BACKWARD[i % len(tuning.BACKWARD)])
         check_integer_passes(3001, 1024, shapes=shapes)
+
+
+@pytest.mark.parametrize(("positions", "hot"), [(1, 8), (1001, 64), (4096, 296)])
+def test_hot_rows(positions, hot):
+    if not hot_rows.possible(GPU):
+        pytest.skip("needs bfloat16 tensor cores")
+    lists = (torch.rand(2, positions, ROWS, device=GPU) * torch.arange(ROWS, device=GPU)).argsort()[..., :32].int()
+    passes, found = (
+        sparse(lists.contiguous()),
+        [torch.zeros(ROWS, 72, device=GPU), torch.zeros(ROWS - 9, 3, device=GPU)],
+    )
+    passes.plan = Plan(hot=hot_rows.HotRows(passes.lists, passes.counts, ROWS, hot))
+    gradients = [whole_numbers(4, 2, positions, 72).bfloat16(), whole_numbers(4, 2, positions, 3).float()]
+    passes.sum_rows(found, learning=True)
+    passes.add_rows(gradients, found)
+    assert passes.sorted[0][1].sum() > 0
+    for table, gradient in zip(found, gradients, strict=True):
+        assert torch.equal(table.double(), (one_hot(lists, ROWS).mT @ gradient.double()).sum(0)[: len(table)])
 
 
 def test_fixed_point_buffer():
@@ -123,7 +140,7 @@ def test_shapes_are_tuned_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     passes, table = sparse(random_lists(512, ROWS, 32, GPU)), pack(whole_numbers(9, ROWS, 1024))
     into = torch.zeros(ROWS, 1024, device=GPU)
-    shapes = tuning.best_shapes(passes, table, torch.bfloat16, into)
+    plan = tuning.best_plan(passes, table, torch.bfloat16, into, allow_hot=False)
     assert not into.any()
     monkeypatch.setattr(Kernels, "launch", None)
-    assert tuning.best_shapes(passes, table, torch.bfloat16, into) == shapes
+    assert tuning.best_plan(passes, table, torch.bfloat16, into, allow_hot=False) == plan
