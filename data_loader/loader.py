@@ -107,10 +107,11 @@ class Loader:
                 yield pending.popleft().result()
 
     def census(self, draw: Draw) -> dict[str, int]:
-        """How many of a window's positions are left after each filter."""
+        """How many of a window's positions are left after each filter, whichever stream they belong to."""
         source = self.sources[draw.source]
         block = Block(source, draw.window, draw.chunk)
         block.fill(self._decode(block))
+        block.mask = None
         return self._apply(block, draw.key)[1]
 
     def _sift(self, draw: Draw, block: Block) -> Sifted:

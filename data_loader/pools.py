@@ -96,10 +96,10 @@ def watched(loader: Loader, sifted: Iterator[Sifted], held_out: bool) -> Iterato
 def _why_nothing(decoded: int, left: dict[str, int], held_out: bool) -> str:
     if not decoded:
         return "no usable positions were found"
-    before = dict(zip(left, [decoded, *left.values()], strict=False))
-    step = min(left, key=lambda name: left[name] / before[name] if before[name] else 1)
-    if left[step] * 1_000_000 > decoded and min(left.values()) * 1_000_000 > decoded:
+    if min(left.values()) * 100_000 > decoded:
         if held_out:
             return "no held-out position passes the filters; raise --validation-share, or give more data"
         return "no position is left to train on; lower --validation-share, use fewer ranks, or give more data"
+    before = dict(zip(left, [decoded, *left.values()], strict=False))
+    step = min(left, key=lambda name: left[name] / before[name] if before[name] else 1)
     return f"the filters keep no positions: of {decoded:,} tried, {step} dropped {before[step] - left[step]:,}"

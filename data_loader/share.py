@@ -60,7 +60,7 @@ class Share:
         """Which of a window's positions are the audience's, or None for all."""
         audience, mask = self._audience, None
         if window in self._edge:
-            turns = _game_numbers(positions, has_ply).mul_(_GOLDEN).add_(self._salt).bitwise_and_(0xFFFFFFFF)
+            turns = game_numbers(positions, has_ply).mul_(_GOLDEN).add_(self._salt).bitwise_and_(0xFFFFFFFF)
             held_out = turns < int(self._fraction * 2**32)
             mask = held_out if audience.held_out else ~held_out
         if audience.world_size > 1 and window not in self._dealt:
@@ -70,7 +70,7 @@ class Share:
         return mask
 
 
-def _game_numbers(positions: Tensor, has_ply: bool) -> Tensor:
+def game_numbers(positions: Tensor, has_ply: bool) -> Tensor:
     """A game starts wherever the ply does not rise."""
     if not has_ply:
         return torch.arange(len(positions), device=positions.device) // _GAME_GUESS

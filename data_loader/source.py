@@ -3,7 +3,6 @@
 import os
 import zlib
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +36,15 @@ class Source:
         self.share = Share(self.count, audience, salt=zlib.crc32(str(self.file.size).encode()))
         self.losses: dict[int, Losses] = {}
         """By window, so that a second pass does not count them again."""
-        self._start = cache(self._find_start)
+        self._content = Content(path)
+        self._starts = {0: 0, self.count: self.file.size}
 
-    def _find_start(self, window: int) -> int:
-        offset = self.file.size * window // self.count
-        if window in (0, self.count):
-            return offset
-        found = self.file.format.find_start(Content(self.file.path), offset)
-        return offset if found is None else found
+    def _start(self, window: int) -> int:
+        if window not in self._starts:
+            offset = self.file.size * window // self.count
+            found = self.file.format.find_start(self._content, offset)
+            self._starts[window] = offset if found is None else found  # bad data, which the decoder will report
+        return self._starts[window]
 
     def span(self, window: int) -> tuple[int, int]:
         """The offset and size of the chunks that start in a window."""
@@ -62,7 +62,7 @@ class Source:
         if not self.in_place:
             return self.file.chunk(window)
         offset, size = self.span(window)
-        return Chunk(Content(self.file.path).read(offset, size), offset)
+        return Chunk(self._content.read(offset, size), offset)
 
     def decode(self, window: int, chunk: Chunk, skip_corrupt: bool) -> Records:
         losses = Losses() if skip_corrupt else None
@@ -74,7 +74,7 @@ class Source:
     def check_end(self) -> None:
         """Refuse an unfinished download now, not days later when the order comes to its last window."""
         if self.in_place:
-            tail = Content(self.file.path).read(max(self.file.size - (9 << 17), 0), 9 << 17)
+            tail = self._content.read(max(self.file.size - (9 << 17), 0), 9 << 17)
             if payloads(tail[max(tail.rfind(MAGIC), 0) :]) is not None:
                 return
         elif self.is_streamed or self.file.format.is_text:

@@ -1,0 +1,87 @@
+"""Made-up games and binpack files for the loader's tests."""
+
+import random
+from functools import cache
+from pathlib import Path
+
+import chess
+import numpy as np
+import pytest
+import torch
+
+from data_loader import RECORD, SAMPLE, PositionStream, read_records
+from data_loader.fen import from_board
+
+EDGE_CASES = Path(__file__).parent / "data" / "edge-cases.binpack"
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def random_game(seed, board=None, plies=150):
+    """(board, move) pairs, with a taste for the rare moves."""
+    generator, board = random.Random(seed), board or chess.Board()
+    while len(board.move_stack) < plies and (moves := list(board.legal_moves)):
+        rare = [move for move in moves if move.promotion or board.is_castling(move) or board.is_en_passant(move)]
+        move = generator.choice(rare if rare and generator.random() < 0.7 else moves)
+        yield board.copy(stack=False), move
+        board.push(move)
+
+
+def game_records(seed):
+    generator = random.Random(seed)
+    return np.array(
+        [
+            from_board(board, move, generator.randint(-32768, 32767), (seed % 3 - 1) * (1 if board.turn else -1))
+            for board, move in random_game(seed)
+        ],
+        RECORD,
+    )
+
+
+def all_records(path):
+    return np.concatenate(list(read_records(path)))
+
+
+@cache
+def sample():
+    return all_records(SAMPLE)
+
+
+def numbered(count, first=0):
+    """Positions of the sample whose scores number them, from `first` on."""
+    records = sample()[:count].copy()
+    records["score"] = np.arange(first, first + count)
+    return records
+
+
+def as_records(positions):
+    return positions.cpu().numpy().reshape(-1).view(RECORD)
+
+
+def take(stream, batches):
+    return torch.cat([next(stream).cpu() for _ in range(batches)])
+
+
+def served(sources, count, **options):
+    """The first `count` records of a stream."""
+    with PositionStream(sources, count, **options) as stream:
+        return as_records(next(stream))
+
+
+def mutations(data, count, seed):
+    """`data` with bits flipped, bytes overwritten, zeroed, removed or inserted."""
+    generator = random.Random(seed)
+    for _ in range(count):
+        changed, at = bytearray(data), generator.randrange(len(data))
+        size = generator.choice([1, 2, 8, 50])
+        match generator.randrange(6):
+            case 0 | 1:
+                changed[at] ^= 1 << generator.randrange(8)
+            case 2:
+                changed[at : at + size] = generator.randbytes(size)
+            case 3:
+                changed[at : at + size] = bytes(size)
+            case 4:
+                del changed[at : generator.choice([at + size, None])]
+            case 5:
+                changed[at:at] = generator.randbytes(size)
+        yield bytes(changed)
