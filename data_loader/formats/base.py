@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import numpy.typing as npt
 
 from data_loader.content import Content
-from data_loader.record import Records
+from data_loader.errors import DataError
+from data_loader.record import RECORD, Records
 
 HEAD_BYTES = 1 << 16
 """How much of a file is read to tell its format."""
 MAX_LINE_BYTES = 1 << 14
+LINE_TOO_LONG = f"the line is longer than {MAX_LINE_BYTES:,} bytes"
 
 
 class Fault(NamedTuple):
@@ -79,47 +80,56 @@ class Format(ABC):
     def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
         """The good records of `data`, which may hold anything, and what was wrong with the rest."""
 
-    @staticmethod
-    def encode(records: Records) -> bytes:
+    @classmethod
+    def encode(cls, records: Records) -> bytes:
         """Bytes that may be appended to a file of this format, for formats that `target` lists."""
         raise NotImplementedError
+
+    def judged_by(self, records: Records) -> Self:
+        """Note what a file's first records lack: writers may store no move, or leave the move number at 0 or 1."""
+        self.has_moves, self.has_ply = bool(records["move"].any()), bool((records["ply"] > 1).any())
+        return self
 
 
 class FixedFormat(Format):
     """Binary records of one size."""
 
-    layout: ClassVar[np.dtype]
+    size: ClassVar[int]
     reach = 64
-
-    @staticmethod
-    @abstractmethod
-    def unpack(stored: npt.NDArray[np.void]) -> tuple[Records, npt.NDArray[np.bool_]]:
-        """A record for each stored one, and which of them are sound."""
+    read: Callable[[np.ndarray, Records, np.ndarray], None]
+    """Fills zeroed records from bytes, and marks which of them are sound."""
+    write: Callable[[Records, np.ndarray], int]
+    """Fills zeroed bytes from records, and returns how many it wrote before one that is not sound."""
 
     @classmethod
     def recognise(cls, head: bytes) -> Self | None:
-        records, sound = cls.unpack(np.frombuffer(head, cls.layout, len(head) // cls.layout.itemsize))
-        if sound.sum() <= len(sound) / 4:  # leaves room for damage; other formats' bytes pass far more rarely
+        records, _ = cls().decode(head)
+        if len(records) <= len(head) // cls.size / 4:  # leaves room for damage; other formats pass far more rarely
             return None
-        found = cls()
-        found.has_ply = counts_plies(records[sound])
-        return found
+        return cls().judged_by(records)
 
     def find_start(self, content: Content, offset: int) -> int:
-        return offset + -offset % self.layout.itemsize
+        return offset + -offset % self.size
 
     def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
-        size = self.layout.itemsize
-        count, rest = divmod(len(data), size)
-        records, sound = self.unpack(np.frombuffer(data, self.layout, count))
+        count, rest = divmod(len(data), self.size)
+        records, sound = np.zeros(count, RECORD), np.zeros(count, bool)
+        self.read(np.frombuffer(data, np.uint8), records, sound)
         faults = []
         if not sound.all():
-            runs = np.flatnonzero(np.diff(sound, prepend=True, append=True)).reshape(-1, 2) * size
+            runs = np.flatnonzero(np.diff(sound, prepend=True, append=True)).reshape(-1, 2) * self.size
             faults = [Fault(first, end - first, f"not a valid {self.name} record") for first, end in runs.tolist()]
             records = records[sound]
         if rest:
-            faults.append(Fault(count * size, rest, f"the last record is cut off: {rest} of {size} bytes"))
+            faults.append(Fault(len(data) - rest, rest, f"the last record is cut off: {rest} of {self.size} bytes"))
         return records, faults
+
+    @classmethod
+    def encode(cls, records: Records) -> bytes:
+        data = np.zeros(cls.size * len(records), np.uint8)
+        if (count := cls.write(np.require(records, requirements="CW"), data)) < len(records):
+            raise DataError(f"record {count} is not a valid position, so the {cls.name} format cannot hold it")
+        return data.tobytes()
 
 
 class TextFormat(Format):
@@ -149,6 +159,6 @@ def search_ahead(content: Content, offset: int, reach: int, search: Callable[[by
     return None
 
 
-def counts_plies(records: Records) -> bool:
-    """Some writers leave the move number at 0 or 1 throughout."""
-    return bool((records["ply"] > 1).any())
+def text_lines(data: bytes) -> list[str]:
+    """Byte-order marks go wherever they are, as files get joined; so does the end-of-file mark of DOS."""
+    return data.decode("utf-8", "replace").replace("\ufeff", "").replace("\x1a", "").split("\n")

@@ -11,16 +11,28 @@ from data_loader.formats.base import Fault, Format
 from data_loader.record import RECORD, Records
 
 _STEP = 1 << 17
+_STEM = np.dtype({"names": ["move", "result_and_ply", "followers"], "formats": [">u2"] * 3, "offsets": [24, 28, 32]})
 
 
 class Binpack(Format):
     name = "binpack"
     reach = HEADER_BYTES + MAX_CHUNK_BYTES
-    encode = staticmethod(encode)
 
     @classmethod
     def recognise(cls, head: bytes) -> Self | None:
-        return cls() if head.startswith(MAGIC) else None
+        if not head.startswith(MAGIC):
+            return None
+        # Made from a format without moves, a binpack is all bare stems, and may have no plies either.
+        payload = head[HEADER_BYTES : HEADER_BYTES + _payload_size(head, 0)]
+        stems = np.frombuffer(payload, _STEM, len(payload) // _STEM.itemsize)
+        found = cls()
+        if len(stems) and not (stems["move"].any() or stems["followers"].any()):
+            found.has_moves, found.has_ply = False, bool((stems["result_and_ply"] & 0x3FFF > 1).any())
+        return found
+
+    @classmethod
+    def encode(cls, records: Records) -> bytes:
+        return encode(records)
 
     def find_start(self, content: Content, offset: int) -> int | None:
         for base in range(offset, offset + self.reach, _STEP):

@@ -16,11 +16,19 @@ from typing import NamedTuple
 from data_loader.content import Content, StreamedContent, compression_of, encoding_of, unpacked_size
 from data_loader.errors import DataError
 from data_loader.formats.base import HEAD_BYTES, Format, Losses, Unusable
+from data_loader.formats.bin import Bin
 from data_loader.formats.binpack import Binpack
+from data_loader.formats.bullet import Bullet
+from data_loader.formats.csv import Csv
+from data_loader.formats.marlin import Marlin
+from data_loader.formats.pgn import Pgn
+from data_loader.formats.plain import Plain
+from data_loader.formats.text import Text
+from data_loader.formats.viri import Viri
 from data_loader.record import Records
 
-# In the order in which they are tried: a bulletformat record can pass for marlinformat, and that opens a viriformat game.
-FORMATS: tuple[type[Format], ...] = (Binpack,)
+# In the order in which they are tried: bulletformat and short viriformat games can pass for marlinformat.
+FORMATS: tuple[type[Format], ...] = (Binpack, Bullet, Viri, Marlin, Bin, Pgn, Plain, Text, Csv)
 
 _COUNT_LINES_UP_TO = 1 << 28  # bytes; further in, counting would keep the user waiting for the message
 

@@ -16,11 +16,21 @@ import zstandard
 from data_loader.errors import DataError
 from data_loader.files import replacing
 from data_loader.formats.base import Format
+from data_loader.formats.bin import Bin
 from data_loader.formats.binpack import Binpack
+from data_loader.formats.bullet import Bullet
+from data_loader.formats.plain import Plain
+from data_loader.formats.text import Text
 from data_loader.record import Records
 
 _BY_SUFFIX: dict[str, type[Format]] = {
     ".binpack": Binpack,
+    ".bin": Bin,
+    ".plain": Plain,
+    ".bf": Bullet,
+    ".bullet": Bullet,
+    ".data": Bullet,
+    ".txt": Text,
 }
 _BY_NAME = {kind.name: kind for kind in _BY_SUFFIX.values()}
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {

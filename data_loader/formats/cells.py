@@ -1,0 +1,64 @@
+"""Numbers and results as people spell them in text files. A `ValueError` says what is wrong with a cell."""
+
+import re
+from functools import lru_cache
+
+from data_loader.errors import quoted
+
+_DASHES = str.maketrans("\u2212\u2013\u2014", "---")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,9})(?:[.,]00?)?")  # 1.000 may be a thousand, so it stays out
+_DRAWS = ("1/2-1/2", "½-½", "0.5-0.5", "1/2", "½", "draw", "drawn", "d", "=")
+_GAME_RESULTS = {"1-0": 1, "white": 1, "0-1": -1, "black": -1} | dict.fromkeys(_DRAWS, 0)
+_SIDE_RESULTS = {"win": 1, "w": 1, "loss": -1, "l": -1} | dict.fromkeys(_DRAWS, 0)
+
+
+def is_filler(line: str) -> bool:
+    """Whether the line is blank, a comment or a rule."""
+    return bool(re.fullmatch(r'[\s|,;:="+-]*+|\s*+(#|//).*', line))
+
+
+def whole_number(text: str, what: str, low: int, high: int) -> int:
+    try:
+        value = int(text)
+    except ValueError:
+        if not (match := _WHOLE_NUMBER.fullmatch(text.strip().translate(_DASHES))):
+            raise ValueError(f"the {what} {quoted(text.strip())} is not a plain whole number") from None
+        value = int(match[1])
+    if not low <= value <= high:
+        raise ValueError(f"the {what} {quoted(text.strip())} is outside {low} to {high}")
+    return value
+
+
+def score(text: str) -> int:
+    return whole_number(text, "score", -32768, 32767)
+
+
+def _plainly(text: str) -> str:
+    return "".join(text.translate(_DASHES).split()).strip("[]\"'").lower().replace(",", ".").replace(":", "-")
+
+
+def game_result(text: str) -> int | None:
+    """White's result, if `text` is like 1-0 and so says who won."""
+    return _GAME_RESULTS.get(_plainly(text))
+
+
+def side_result(text: str) -> int | None:
+    """The result, if `text` is like "win" and so leaves open whose it is."""
+    return _SIDE_RESULTS.get(_plainly(text))
+
+
+def points(text: str) -> float | None:
+    """The number in a result cell, if that is what it holds."""
+    text = _plainly(text)
+    return float(text) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", text) else None
+
+
+@lru_cache(100)
+def movers_result(text: str) -> tuple[int, bool]:
+    """A result where -1, 0 and 1 are the side to move's; and whether this one is like 1-0, and so White's."""
+    if (number := points(text)) in (-1, 0, 1):
+        return int(number or 0), False
+    for spelling in (side_result, game_result):
+        if (result := spelling(text)) is not None:
+            return result, spelling is game_result
+    raise ValueError(f"the result {quoted(text.strip())} is none of 1, 0, -1")
