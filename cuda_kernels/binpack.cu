@@ -4,9 +4,9 @@
 // But a stem is easy to recognise, and states the length of its chain. So find_stems guesses every stem at once, a sum
 // of their lengths places the output, and decode_chains runs them side by side, noting which guess each chain ends at.
 // If the first stem of a chunk is a guess, every chain ends at another or at the chunk's end, and every guess is reached
-// in that way, then the guesses are exactly the stems. Otherwise the chunk is marked as doubtful.
+// in that way, then the guesses are exactly the stems. Otherwise the chunk is marked as doubtful, and the guesses that
+// were not reached are withdrawn for another try.
 //
-// Stems are 34 bytes long, so at most one starts in each cell of 32 bytes, and the arrays here have an entry a cell.
 // `data` ends with 128 bytes of padding, and no chain reads more than 8 bytes past its chunk.
 // The speed is set by integer instructions: a few hundred a position.
 #include "board.cuh"
@@ -159,8 +159,8 @@ DEVICE bool read_score(Bits& bits, Record& record) {
     return group < 16;
 }
 
-// For each cell: where a stem seems to start, and the positions in its chain, or 0 for no stem.
-KERNEL find_stems(const u8* data, i64 cells, const Chunk* chunks, i64 chunk_count, int* stems, short* lengths) {
+// A thread owns a cell of 32 bytes, and gives it a bit for each byte at which a stem seems to start.
+KERNEL find_stems(const u8* data, const Chunk* chunks, i64 chunk_count, i64 cells, u32* guesses, u8* counts) {
     i64 cell = thread_id();
     if (cell >= cells) return;
     // Two cheap tests first, each in a loop of its own, so that a warp's threads reach the costly one together.
@@ -177,27 +177,36 @@ KERNEL find_stems(const u8* data, i64 cells, const Chunk* chunks, i64 chunk_coun
         }
         if (count > 32 || unused || white_kings != 1) suspects ^= bit(lowest(left));
     }
-    int found = -1, length = 0;
-    for (; suspects; suspects &= suspects - 1) {
-        int offset = cell * CELL + lowest(suspects), further = big_endian<2>(data + offset + 32);
+    for (u32 left = suspects; left; left &= left - 1) {
+        int offset = cell * CELL + lowest(left), further = big_endian<2>(data + offset + 32);
         Chunk chunk = chunks[chunk_at(chunks, chunk_count, offset)];
         Record record;
         bool fits = offset >= chunk.start && offset + STEM + (5 * further + 7) / 8 <= chunk.end;
-        if (fits && read_stem(data + offset, record) && (!further || is_playable(record)))
-            found = offset, length = further + 1;
+        if (!fits || !read_stem(data + offset, record) || (further && !is_playable(record)))
+            suspects ^= bit(lowest(left));
     }
-    stems[cell] = found, lengths[cell] = length;
+    guesses[cell] = suspects, counts[cell] = __popc(suspects);
 }
 
-// `order` lists the cells by length, so that the chains of a warp end together. `ends` sums the lengths.
-KERNEL decode_chains(const u8* data, i64 cells, const Chunk* chunks, i64 chunk_count, const int* stems,
+// The guesses' offsets in rising order, and the positions in each one's chain. `ends` sums the cells' counts.
+KERNEL list_stems(const u8* data, i64 cells, const u32* guesses, const i64* ends, int* stems, short* lengths) {
+    i64 cell = thread_id();
+    if (cell >= cells) return;
+    for (u32 left = guesses[cell]; left; left &= left - 1) {
+        int offset = cell * CELL + lowest(left), index = ends[cell] - __popc(left);
+        stems[index] = offset, lengths[index] = big_endian<2>(data + offset + 32) + 1;
+    }
+}
+
+// `order` lists the guesses by length, so that the chains of a warp end together. `ends` sums the lengths.
+KERNEL decode_chains(const u8* data, const Chunk* chunks, i64 chunk_count, i64 count, const int* stems,
                      const short* lengths, const i64* order, const i64* ends, Record* records, u8* reached,
                      u8* doubtful) {
-    if (thread_id() >= cells) return;
-    int cell = order[thread_id()], length = lengths[cell];
+    if (thread_id() >= count) return;
+    int guess = order[thread_id()], length = lengths[guess];
     if (!length) return;
-    int offset = stems[cell], chunk = chunk_at(chunks, chunk_count, offset), end = chunks[chunk].end;
-    Record* out = records + ends[cell] - length;
+    int offset = stems[guess], chunk = chunk_at(chunks, chunk_count, offset), end = chunks[chunk].end;
+    Record* out = records + ends[guess] - length;
 
     Record record;
     read_stem(data + offset, record);
@@ -215,16 +224,18 @@ KERNEL decode_chains(const u8* data, i64 cells, const Chunk* chunks, i64 chunk_c
 
     int next = byte + (spent > 0);
     if (valid && next + STEM > end) return;
-    if (valid && stems[next / CELL] == next) reached[next / CELL] = 1;
+    while (valid && guess + 1 < count && stems[guess] < next) ++guess;
+    if (valid && stems[guess] == next && lengths[guess]) reached[guess] = 1;
     else doubtful[chunk] = 1;
 }
 
-// Withdraws the guesses that no chain led to, and doubts their chunks, and those whose first stem was not found.
-KERNEL audit(i64 cells, const Chunk* chunks, i64 chunk_count, int* stems, short* lengths, const u8* reached,
-             u8* doubtful) {
-    i64 cell = thread_id();
-    if (cell < chunk_count && stems[chunks[cell].start / CELL] != chunks[cell].start) doubtful[cell] = 1;
-    if (cell >= cells || !lengths[cell] || reached[cell]) return;
-    int chunk = chunk_at(chunks, chunk_count, stems[cell]);
-    if (stems[cell] != chunks[chunk].start) stems[cell] = -1, lengths[cell] = 0, doubtful[chunk] = 1;
+// Withdraws the guesses that no chain led to, and doubts their chunks, and those whose first stem was not guessed.
+KERNEL audit(const u32* guesses, const Chunk* chunks, i64 chunk_count, i64 count, const int* stems, short* lengths,
+             const u8* reached, u8* doubtful) {
+    i64 index = thread_id();
+    if (index < chunk_count && !(guesses[chunks[index].start / CELL] >> chunks[index].start % CELL & 1))
+        doubtful[index] = 1;
+    if (index >= count || !lengths[index] || reached[index]) return;
+    int chunk = chunk_at(chunks, chunk_count, stems[index]);
+    if (stems[index] != chunks[chunk].start) lengths[index] = 0, doubtful[chunk] = 1;
 }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cuda_kernels.runtime import Kernels, blocks
-from cuda_kernels.transfer import download, empty_rows, upload
+from cuda_kernels.transfer import download, empty_rows, running_sums, upload
 
 TILE = 8192
 KERNELS = Kernels("sieve.cu", TILE=TILE)
@@ -49,8 +49,7 @@ def sift(
     odds = upload(chances(download(census), owners), device)
     bits, counts = torch.empty((2, tiles * _THREADS), dtype=torch.int32, device=device)
     KERNELS.launch("sample", tiles, _THREADS, *layout, pieces, odds, bits, counts)
-    ends = counts.cumsum(0)
-    totals = np.append(0, download(ends[_THREADS - 1 :: _THREADS].contiguous()))
+    ends, totals = running_sums(counts, np.append(table[:, -1], tiles) * _THREADS)
     kept = empty_rows(int(totals[-1]), words, 1 << 16, device)
     KERNELS.launch("gather", tiles, _THREADS, *layout, bits, ends, kept)
-    return kept.split(np.diff(totals[sizes.cumsum()], prepend=0).tolist())
+    return kept.split(np.diff(totals).tolist())

@@ -26,3 +26,10 @@ def empty_rows(rows: int, width: int, usual: int, device: torch.device) -> Tenso
     """Int64 rows, from an allocation of `usual` rows times a power of two, so that torch can reuse it for other sizes."""
     size = usual << ((max(rows, 1) - 1) // usual).bit_length()
     return torch.empty((size, width), dtype=torch.int64, device=device)[:rows]
+
+
+def running_sums(counts: Tensor, bounds: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """The sums of `counts` up to and including each, and on the host the sums before each index in `bounds`."""
+    sums = torch.zeros(len(counts) + 1, dtype=torch.int64, device=counts.device)
+    torch.cumsum(counts, 0, dtype=torch.int64, out=sums[1:])
+    return sums[1:], download(sums[upload(bounds.astype(np.int64), counts.device)])

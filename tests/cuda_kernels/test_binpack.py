@@ -42,6 +42,12 @@ def test_decoders_agree():
     assert on_gpu(files) == [on_cpu(data) for data in files]
 
 
+def test_decoders_agree_on_shuffled_positions():
+    """With so many stems, dozens of places look like one and are not."""
+    data = encode(np.random.default_rng(0).permutation(sample()))
+    assert on_gpu([data]) == [on_cpu(data)]
+
+
 def test_decoders_agree_on_a_real_file(real_data):
     data = (real_data / "stockfish/small.binpack").read_bytes()
     assert on_gpu([data * 3]) == [on_cpu(data) * 3]
