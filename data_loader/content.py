@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -83,6 +84,27 @@ def to_utf8(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     for block in blocks:
         yield decoder.decode(block).encode()
     yield decoder.decode(b"", final=True).encode()
+
+
+def read_lines(path: Path, longest: int) -> Iterator[str]:
+    """The lines of a text file, however it was saved."""
+    try:
+        with open(path, "rb") as file:
+            blocks = unpack(file, compression_of(file.peek(8)))
+            head = next(filter(None, blocks), b"")
+            encoding = encoding_of(head) or "utf-8"
+            number, rest = 0, b""
+            for block in chain(to_utf8(chain([head], blocks), encoding), [b"\n"]):
+                *lines, rest = (rest + block).split(b"\n")
+                for line in [*lines, rest] if len(rest) > longest else lines:
+                    number += 1
+                    if len(line) > longest:
+                        raise DataError(f"{path}: line {number}: the line is longer than {longest:,} bytes")
+                    yield line.decode().replace("\ufeff", "").replace("\x1a", "")
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from None
+    except DamagedStream as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 def unpacked_size(path: Path, compression: str | None, encoding: str | None) -> int:

@@ -1,16 +1,24 @@
 """Records to and from FENs and python-chess boards."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import chess
 import numpy as np
 
+from data_loader.board import CASTLING, EN_PASSANT, PROMOTION
+from data_loader.content import read_lines
 from data_loader.errors import DataError
+from data_loader.formats.base import MAX_LINE_BYTES
+from data_loader.formats.cells import is_filler
+from data_loader.formats.columns import PLACEMENT
+from data_loader.notation import format_fens, parse_fens
 from data_loader.record import RECORD, Records
 
-_PROMOTION, _CASTLING, _EN_PASSANT = 1, 2, 3
+_COMMAND = re.compile(r"^\s*+(position\s++)?fen\s", re.IGNORECASE)
+_PIECES = re.compile(r"/\S{1,9}/\S{1,9}/|\s[wb]\s+(-|[KQkq]{1,4})\s")
 
 
 def from_board(board: chess.Board, move: chess.Move | None = None, score: int = 0, result: int = 0) -> np.void:
@@ -40,13 +48,13 @@ def from_board(board: chess.Board, move: chess.Move | None = None, score: int = 
 def _move_code(board: chess.Board, move: chess.Move) -> int:
     kind, target, piece = 0, move.to_square, 0
     if move.promotion:
-        kind, piece = _PROMOTION, move.promotion - chess.KNIGHT
+        kind, piece = PROMOTION, move.promotion - chess.KNIGHT
     elif board.is_castling(move):
-        kind = _CASTLING
+        kind = CASTLING
         if not board.rooks >> target & 1:  # e1g1 stands for the king taking the rook in the corner
             target = target | 7 if target > move.from_square else target & 56
     elif board.is_en_passant(move):
-        kind = _EN_PASSANT
+        kind = EN_PASSANT
     return kind << 14 | move.from_square << 8 | target << 2 | piece
 
 
@@ -72,17 +80,31 @@ def to_fen(record: np.void) -> str:
 
 
 def from_fens(fens: Iterable[str]) -> Records:
-    """The records of FENs, Chess960 ones too, with score and result 0."""
-    records = []
-    for fen in fens:
-        try:
-            records.append(from_board(chess.Board(fen, chess960=True)))
-        except ValueError as error:
-            raise DataError(str(error)) from None
-    return np.array(records, RECORD)
+    """The records of FENs, Chess960 ones too, with score and result 0. A bad one raises `DataError`."""
+    records, problems = parse_fens([fens] if isinstance(fens, str) else list(fens))
+    if problems:
+        raise DataError(problems[min(problems)])
+    return records
 
 
 def read_fens(path: str | os.PathLike[str]) -> list[str]:
-    """The positions of a FEN or EPD file, as six-field FENs."""
-    lines = [line for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
-    return [to_fen(record) for record in from_fens(lines)]
+    """The positions of a FEN or EPD file, or of a table with a column of FENs, as six-field FENs."""
+    found: dict[int, str] = {}
+    for number, line in enumerate(read_lines(Path(path), MAX_LINE_BYTES), 1):
+        if is_filler(line):
+            continue
+        cells = [cell for cell in re.split(r"[|,;]", line) if PLACEMENT.search(cell)]
+        if "\t" in line and re.search(r"/\w+ +[wbWB]\b", line):  # tabs part the columns, and not the FEN's fields
+            cells = [part for cell in cells for part in cell.split("\t") if PLACEMENT.search(part)]
+        if cells:
+            found[number] = line if re.search(r"\b(hmvc|fmvn) ", line) else _COMMAND.sub("", cells[0])
+        elif line.strip().lower() == "startpos":
+            found[number] = chess.STARTING_FEN
+        elif found or _PIECES.search(line):  # anything else before the first position is a title
+            found[number] = line
+    if not found:
+        raise DataError(f"{path}: the file holds no FENs")
+    records, problems = parse_fens(list(found.values()))
+    if problems:
+        raise DataError(f"{path}: line {list(found)[min(problems)]}: {problems[min(problems)]}")
+    return format_fens(records)

@@ -43,6 +43,7 @@ def _kings(board: Any) -> int:
 
 class Bullet(FixedFormat):
     name = "bullet"
+    has_moves = False
     size = 32
     read = staticmethod(_read)
     write = staticmethod(_write)

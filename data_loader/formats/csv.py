@@ -17,6 +17,7 @@ _LABELS_ALONE = re.compile(r"[0-9]\s*[|,;\t]\s*(0\.5|[01]\.0|1-0|0-1|1/2-1/2)\s*
 
 class Csv(TextFormat):
     name = "csv"
+    has_moves = False
     separation = re.compile(rb"\n")
 
     def __init__(self, columns: Columns, start: int) -> None:

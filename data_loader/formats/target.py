@@ -65,13 +65,13 @@ def write_records(path: str | os.PathLike[str], blocks: Iterable[Records], forma
     compress = _COMPRESSORS.get(Path(path).suffix.lower(), nullcontext)
     count = 0
     with replacing(path) as file, compress(file) as output:
-        for records in _regroup(blocks, 1 << 16 if kind.is_text else _BLOCK_RECORDS):
+        for records in regroup(blocks, 1 << 16 if kind.is_text else _BLOCK_RECORDS):
             output.write(kind.encode(records))
             count += len(records)
     return count
 
 
-def _regroup(blocks: Iterable[Records], size: int) -> Iterator[Records]:
+def regroup(blocks: Iterable[Records], size: int) -> Iterator[Records]:
     """The same records in blocks of `size`, so that the bytes written do not depend on how they arrived."""
     waiting: list[Records] = []
     count = 0

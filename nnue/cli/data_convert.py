@@ -1,0 +1,70 @@
+"""`nnue data convert`"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from data_loader.convert import NO_FILTERS, Conversion, ConvertSettings, convert
+from data_loader.files import expand
+from data_loader.filters import Filters, check_range
+from data_loader.formats.source import DataFile
+from nnue.cli.flags import parse
+from nnue.cli.long_jobs import check_target, progress, stop_on_signal
+from nnue.errors import NnueError
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Convert, merge, filter or shuffle data files. Every record is kept unless a filter is asked for."""
+
+    paths: Positional[tuple[str, ...]]
+    """SOURCE... TARGET. Sources are data files of any format, folders or glob patterns. The target ends in .binpack,
+    .bin, .plain, .bf (bulletformat) or .txt (bullet's text), and then .gz or .zst to compress it."""
+    overwrite: bool = False
+    """Replace the target if it exists."""
+    score_factor: tuple[float, ...] = (1.0,)
+    """Multiply scores by this: one number for all the sources, or one for each. 2.08 turns centipawns into Stockfish's
+    internal units."""
+    training_filters: bool = False
+    """Start from the filters that training uses by default, rather than from none."""
+    settings: ConvertSettings = field(default_factory=ConvertSettings)
+    filters: Filters = NO_FILTERS
+
+    def __post_init__(self) -> None:
+        if len(self.paths) < 2:
+            raise NnueError("name at least one source, and then the target")
+        if len(self.score_factor) not in (1, len(self.paths) - 1):
+            raise NnueError(f"--score-factor needs one number, or one for each of the {len(self.paths) - 1} sources")
+        for factor in self.score_factor:
+            check_range("score_factor", factor, 0.001, 1000)
+
+
+@dataclass(frozen=True)
+class _FlagsWithTrainingFilters(Flags):
+    filters: Filters = field(default_factory=Filters)
+
+
+def main(arguments: Sequence[str]) -> int:
+    flags = parse(Flags, "data convert", arguments)
+    if flags.training_filters:
+        flags = parse(_FlagsWithTrainingFilters, "data convert", arguments)
+    names, target = flags.paths[:-1], Path(flags.paths[-1]).expanduser()
+    factors = flags.score_factor * (len(names) // len(flags.score_factor))
+    sources = [(DataFile(path), factor) for name, factor in zip(names, factors, strict=True) for path in expand([name])]
+    check_target(target, [file.path for file, _ in sources], flags.overwrite)
+
+    def report(conversion: Conversion) -> None:
+        if stop.is_set():  # SIGTERM too must unwind, so that the unfinished target is removed
+            raise KeyboardInterrupt
+        show(conversion.read, f"{conversion.written:,} written")
+
+    with stop_on_signal() as stop, progress("positions") as show:
+        outcome = convert(sources, target, flags.settings, flags.filters, report)
+    for warning in outcome.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    share = f" of {outcome.read:,}" if outcome.written < outcome.read else ""
+    print(f"Wrote {outcome.written:,}{share} positions to {target}")
+    return 0
