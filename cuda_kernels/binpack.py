@@ -44,17 +44,18 @@ def decode(windows: Sequence[Window], device: torch.device, usual: int = 1 << 20
     KERNELS.launch("list_stems", blocks(cells, _THREADS), _THREADS, data, cells, guesses, ends, stems, lengths)
 
     grid, chains = blocks(max(count, len(table)), _THREADS), (*chunks, count, stems, lengths)
-    for tries in range(1, _TRIES + 1):
+    positions = torch.empty((0, _WORDS), dtype=torch.int64, device=device)
+    for _ in range(_TRIES):
         order = lengths.argsort(descending=True)
         ends, firsts = running_sums(lengths, first_guesses)
         if firsts[-1] > 2 * len(data):  # more than the bytes can hold, so the guesses overlap wildly
             return [None] * len(windows)
-        positions = empty_rows(int(firsts[-1]), _WORDS, usual, device)
+        if len(positions) < firsts[-1]:  # only the first time
+            positions = empty_rows(int(firsts[-1]), _WORDS, usual, device)
         reached, doubtful = torch.zeros(count + len(table), dtype=torch.uint8, device=device).split([count, len(table)])
         KERNELS.launch("decode_chains", grid, _THREADS, data, *chains, order, ends, positions, reached, doubtful)
         KERNELS.launch("audit", grid, _THREADS, guesses, *chains, reached, doubtful)
         failed = set(owners[download(doubtful) != 0].tolist())
-        if not failed or tries == _TRIES:
+        if not failed:
             break
-        del positions
-    return [None if index in failed else part for index, part in enumerate(positions.split(np.diff(firsts).tolist()))]
+    return [None if index in failed else positions[firsts[index] : firsts[index + 1]] for index in range(len(windows))]

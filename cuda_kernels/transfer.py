@@ -23,7 +23,7 @@ def wait(device: torch.device) -> None:
 
 
 def empty_rows(rows: int, width: int, usual: int, device: torch.device) -> Tensor:
-    """Int64 rows, from an allocation of `usual` rows times a power of two, so that torch can reuse it for other sizes."""
+    """Int64 rows, cut from `usual` rows times a power of two, so that torch can reuse the memory for other sizes."""
     size = usual << ((max(rows, 1) - 1) // usual).bit_length()
     return torch.empty((size, width), dtype=torch.int64, device=device)[:rows]
 

@@ -24,7 +24,6 @@ from data_loader.board import (
     bit,
     board_of,
     compiled,
-    has,
     is_playable,
     is_sound,
     legal_en_passant,
@@ -37,6 +36,7 @@ from data_loader.board import (
     side,
     store,
     type_at,
+    wide,
 )
 from data_loader.errors import DataError
 from data_loader.record import RECORD, Records
@@ -117,6 +117,10 @@ def _unzigzag(code: int) -> int:
 def _big_endian(data: np.ndarray, offset: int, size: int) -> int:
     """Bytes past the end read as 0."""
     value = 0
+    if offset + 8 <= len(data):  # the compiler makes one load of this
+        for index in range(8):
+            value = value << 8 | data[np.uint64(offset) + np.uint64(index)]
+        return wide(np.uint64(value) >> np.uint64(64 - 8 * size))
     for index in range(size):
         value = value << 8 | (data[np.uint64(offset + index)] if offset + index < len(data) else 0)
     return value
@@ -132,7 +136,7 @@ def _read_stem(data: np.ndarray, offset: int, record: Any) -> bool:
     for index in range(popcount(squares)):
         square = lowest(squares)
         squares &= squares - ONE
-        code = np.int64(data[offset + 8 + index // 2]) >> 4 * (index & 1) & 15
+        code = wide(data[offset + 8 + index // 2]) >> 4 * (index & 1) & 15
         kind, colour = code // 2 + 1, code & 1
         if code == EN_PASSANT_PAWN:
             if en_passant or not 24 <= square < 40:
@@ -164,10 +168,10 @@ def _decode(data: np.ndarray, records: Records) -> tuple[int, int, int]:
         record = records[count]
         if not _read_stem(data, offset, record):
             return count, offset, _BAD_STEM
-        board, turn, move = board_of(record), np.int64(record["turn"]), np.int64(record["move"])
-        castling, clock, score = np.int64(record["castling"]), np.int64(record["clock"]), np.int64(record["score"])
-        ply, result = np.int64(record["ply"]), np.int64(record["result"])
-        record["en_passant"] = legal_en_passant(board, turn, np.int64(record["en_passant"]))
+        board, turn, move = board_of(record), wide(record["turn"]), wide(record["move"])
+        castling, clock, score = wide(record["castling"]), wide(record["clock"]), wide(record["score"])
+        ply, result = wide(record["ply"]), wide(record["result"])
+        record["en_passant"] = legal_en_passant(board, turn, wide(record["en_passant"]))
         _clear_spare(record)
         count += 1
         at = 8 * (offset + STEM_BYTES)
@@ -236,10 +240,11 @@ def _read_move(window: int, left: int, board: Board, turn: int, castling: int, e
 @compiled
 def _read_number(window: int, left: int) -> tuple[int, int]:
     """16 bits in groups of four, each behind a bit that says whether another follows; -1 if they go on."""
-    number = 0
-    for shift in (0, 4, 8, 12):
-        group, left = _take(window, left, 5)
-        number |= (group & 15) << shift
-        if group < 16:
-            return number, left
-    return -1, left
+    groups = window >> left - 20  # all four, without a branch: the length is too random to predict
+    second = groups >> 19 & 1
+    third = groups >> 14 & second
+    fourth = groups >> 9 & third
+    number = (
+        groups >> 15 & 15 | groups >> 6 & 0xF0 * second | groups << 3 & 0xF00 * third | groups << 12 & 0xF000 * fourth
+    )
+    return number | -(groups >> 4 & fourth), left - 5 * (1 + second + third + fourth)

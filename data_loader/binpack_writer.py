@@ -35,6 +35,7 @@ from data_loader.board import (
     popcount,
     side,
     type_at,
+    wide,
 )
 from data_loader.errors import DataError
 from data_loader.record import Records
@@ -48,7 +49,7 @@ def encode(records: Records, chunk_bytes: int = CHUNK_BYTES) -> bytes:
 
     The format has room for plies up to 16,383 and for standard castling rights.
     """
-    records = np.require(records, requirements="CW")
+    records = np.require(records, requirements=["C", "W"])
     chunks, first = [], 0
     while first < len(records):
         payload = np.zeros(min(chunk_bytes + 4 * _LONGEST_CHAIN, STEM_BYTES * len(records)) + STEM_BYTES, np.uint8)
@@ -74,7 +75,7 @@ def _encode(records: Records, index: int, payload: np.ndarray, chunk_bytes: int)
             if code < 0:
                 break
             at = _write(payload, at, code, width)
-            number = _zigzag(np.int64(records[index]["score"]) + records[index - 1]["score"])
+            number = _zigzag(wide(records[index]["score"]) + records[index - 1]["score"])
             while number > 15:
                 at = _write(payload, at, 16 | number & 15, 5)
                 number >>= 4
@@ -101,8 +102,8 @@ def _zigzag(value: int) -> int:
 
 @compiled
 def _write_stem(payload: np.ndarray, offset: int, record: Any) -> None:
-    board, en_passant = board_of(record), np.int64(record["en_passant"])
-    _write(payload, 8 * offset, np.int64(occupied(board)), 64)
+    board, en_passant = board_of(record), wide(record["en_passant"])
+    _write(payload, 8 * offset, wide(occupied(board)), 64)
     for index in range(popcount(occupied(board))):
         square = nth(occupied(board), index)
         kind, colour = type_at(board, square), has(board[0], square)
@@ -114,24 +115,22 @@ def _write_stem(payload: np.ndarray, offset: int, record: Any) -> None:
         elif kind == KING and colour and record["turn"]:
             code = BLACK_KING_TO_MOVE
         payload[offset + 8 + index // 2] |= code << 4 * (index & 1)
-    at = _write(payload, 8 * (offset + 24), np.int64(record["move"]), 16)
-    at = _write(payload, at, _zigzag(np.int64(record["score"])), 16)
-    at = _write(payload, at, _zigzag(np.int64(record["result"])), 2)
-    at = _write(payload, at, min(np.int64(record["ply"]), 0x3FFF), 14)
-    _write(payload, at, np.int64(record["clock"]), 16)
+    at = _write(payload, 8 * (offset + 24), wide(record["move"]), 16)
+    at = _write(payload, at, _zigzag(wide(record["score"])), 16)
+    at = _write(payload, at, _zigzag(wide(record["result"])), 2)
+    at = _write(payload, at, min(wide(record["ply"]), 0x3FFF), 14)
+    _write(payload, at, wide(record["clock"]), 16)
 
 
 @compiled
 def _follows(before: Any, record: Any) -> bool:
     """Whether decoding would arrive at `record` from the one before it."""
-    board, turn, move = board_of(before), np.int64(before["turn"]), np.int64(before["move"])
+    board, turn, move = board_of(before), wide(before["turn"]), wide(before["move"])
     if record["ply"] != before["ply"] + 1 or record["result"] != -before["result"] or record["turn"] == turn:
         return False
     if not is_playable(board, turn, move) or not is_sound(board_of(record)):
         return False
-    board, castling, en_passant, clock = play(
-        board, turn, np.int64(before["castling"]), np.int64(before["clock"]), move
-    )
+    board, castling, en_passant, clock = play(board, turn, wide(before["castling"]), wide(before["clock"]), move)
     return (
         board == board_of(record)
         and castling == record["castling"]
@@ -148,12 +147,12 @@ def _below(squares: Squares, square: int) -> int:
 @compiled
 def _move_code(record: Any) -> tuple[int, int]:
     """The indices of the piece and of its option, side by side, and their width; -1 if the move is not an option."""
-    board, turn, move = board_of(record), np.int64(record["turn"]), np.int64(record["move"])
+    board, turn, move = board_of(record), wide(record["turn"]), wide(record["move"])
     special, origin, target = move >> 14, move >> 8 & 63, move >> 2 & 63
-    own, en_passant = side(board, turn), np.int64(record["en_passant"])
+    own, en_passant = side(board, turn), wide(record["en_passant"])
     if not has(own, origin) or (special != PROMOTION and move & 3):
         return -1, 0
-    targets, entries, rooks = options(board, turn, np.int64(record["castling"]), en_passant, origin)
+    targets, entries, rooks = options(board, turn, wide(record["castling"]), en_passant, origin)
     ordinary = popcount(targets) * entries
     takes_en_passant = en_passant != 0 and target == en_passant and type_at(board, origin) == PAWN
     if special == CASTLING and has(rooks, target):

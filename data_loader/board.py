@@ -4,16 +4,22 @@ A board is the tuple (black, types[0], types[1], types[2]) of a record. Sets of 
 Numba turns a sum of signed and unsigned integers into a float. Squares, colours, piece types and moves are plain ints.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, no_cfunc_wrapper=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
 
 Squares = Any  # np.uint64
 Board = tuple[Squares, Squares, Squares, Squares]
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba's `int` keeps a narrow or unsigned type as it is."""
 
 PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(1, 7)
 NORMAL, PROMOTION, CASTLING, EN_PASSANT = range(4)
@@ -40,7 +46,6 @@ _PAWN_ATTACKS = np.array([_reach([(-1, up), (1, up)]) for up in (1, -1)])
 _KNIGHT_ATTACKS = _reach([step for step in _AROUND if abs(step[0] * step[1]) == 2])
 _KING_ATTACKS = _reach([step for step in _AROUND if max(map(abs, step)) == 1])
 _RANK, _FILE, _DIAGONAL, _ANTIDIAGONAL = (_reach([(a, b), (-a, -b)], 7) for a, b in [(1, 0), (0, 1), (1, 1), (1, -1)])
-_SET_BITS = np.array([([i for i in range(8) if byte >> i & 1] + [0] * 8)[:8] for byte in range(256)], np.int8)
 
 
 def _instruction(name: str, result: Any) -> Any:
@@ -67,16 +72,31 @@ def lowest(squares: Squares) -> int:
     return popcount(~squares & (squares - ONE))
 
 
+@intrinsic
+def _nth_alone(typing: Any, squares: Any, n: Any) -> Any:
+    """A set whose lowest square is the nth of `squares`: one instruction with BMI2, and a loop elsewhere."""
+
+    def by_loop(squares: Squares, n: Squares) -> Squares:
+        for _ in range(n):
+            squares &= squares - ONE
+        return squares
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, by_loop, signature, arguments)
+        word = arguments[0].type
+        deposit = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [word] * 2), "llvm.x86.bmi.pdep.64"
+        )
+        return builder.call(deposit, [builder.shl(word(1), arguments[1]), arguments[0]])
+
+    return numba.uint64(numba.uint64, numba.uint64), generate
+
+
 @compiled
 def nth(squares: Squares, n: int) -> int:
     """The square that has `n` of `squares` below it. `n` must be less than their number."""
-    square = 0
-    for width in (32, 16, 8):
-        below = popcount(squares >> np.uint64(square) & (bit(width) - ONE))
-        beyond = -np.int64(n >= below)  # a mask, since a branch here would be mispredicted half the time
-        n -= below & beyond
-        square += width & beyond
-    return square + _SET_BITS[squares >> np.uint64(square) & np.uint64(255), n]
+    return lowest(_nth_alone(squares, n))  # type: ignore[call-arg]
 
 
 @compiled
@@ -109,7 +129,7 @@ def of_type(board: Board, kind: int) -> Squares:
 
 @compiled
 def has(squares: Squares, square: int) -> int:
-    return np.int64(squares >> np.uint64(square) & ONE)  # type: ignore[return-value]
+    return wide(squares >> np.uint64(square) & ONE)
 
 
 @compiled
@@ -234,8 +254,8 @@ def play(board: Board, turn: int, castling: int, clock: int, move: int) -> tuple
             board = put(board, target ^ 8, 0, 0)
         board = put(board, target, KNIGHT + (move & 3) if special == PROMOTION else kind, turn)
     touched = bit(origin) | bit(target)
-    lost = np.int64(touched & np.uint64(0xFF)) | np.int64(touched >> np.uint64(56)) << 8
-    castling &= ~(lost | (0xFF << 8 * turn if kind == KING else 0))  # type: ignore[assignment]
+    lost = wide(touched & np.uint64(0xFF)) | wide(touched >> np.uint64(56)) << 8
+    castling &= ~(lost | (0xFF << 8 * turn if kind == KING else 0))
     en_passant = 0
     if (kind == PAWN) & (origin ^ target == 16) and is_sound(board):
         en_passant = legal_en_passant(board, turn ^ 1, target ^ 8)
@@ -245,9 +265,9 @@ def play(board: Board, turn: int, castling: int, clock: int, move: int) -> tuple
 @compiled
 def advance(source: Any, target: Any) -> None:
     """Fill the record `target` with the position after the playable move of `source`, with no move or score yet."""
-    turn, move = np.int64(source["turn"]), np.int64(source["move"])
+    turn, move = wide(source["turn"]), wide(source["move"])
     board, castling, en_passant, clock = play(
-        board_of(source), turn, np.int64(source["castling"]), np.int64(source["clock"]), move
+        board_of(source), turn, wide(source["castling"]), wide(source["clock"]), move
     )
     store(target, board)
     target["turn"], target["castling"], target["en_passant"], target["clock"] = turn ^ 1, castling, en_passant, clock

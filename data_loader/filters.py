@@ -76,7 +76,7 @@ class Filters:
             previous = ply
         for point in range(5):
             check_range(f"pc_y{point}", getattr(self, f"pc_y{point}"), -1_000_000, 1_000_000)
-        if not self.piece_count_weights()[2:].any():
+        if self.samples_piece_counts and not self.piece_count_weights()[2:].any():
             raise DataError("--pc-y0 to --pc-y4 give no piece count any weight, so these filters would keep nothing")
 
     @classmethod

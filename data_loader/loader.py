@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from data_loader.source import Source
 
 POSITIONS_PER_BYTE = {"binpack": 0.45, "viri": 0.25}
 """For budgets. Every other format takes 32 bytes a position or more."""
+_WORKER_BYTES = 128 << 20  # a decoded window of binpack, and what is kept of it
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Block:
 def as_tensor(records: np.ndarray) -> Tensor:
     if not len(records):
         return torch.empty((0, WORDS), dtype=torch.int64)
-    return torch.from_numpy(np.require(records, requirements="CW").view(np.int64).reshape(-1, WORDS))
+    return torch.from_numpy(np.require(records, requirements=["C", "W"]).view(np.int64).reshape(-1, WORDS))
 
 
 class Loader:
@@ -84,7 +85,7 @@ class Loader:
         self._sieves = {has_ply: Sieve(filters, has_ply=has_ply) for has_ply in (False, True)}
         self._skip_corrupt = settings.skip_corrupt
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._workers = settings.num_workers or min(cores, 8)
+        self._workers = min(settings.num_workers or min(cores, 8), max(memory // _WORKER_BYTES, 8))
         self._resident: dict[tuple[int, int], Block] = {}
         self._room = memory // 8 // RECORD.itemsize  # positions that may stay in memory
         self._readers: set[int] = set()
@@ -171,7 +172,7 @@ class Loader:
             self._readers.discard(threading.get_ident())
 
     @contextmanager
-    def _threads(self) -> Iterator[Any]:
+    def _threads(self) -> Iterator[ThreadPoolExecutor]:
         threads = ThreadPoolExecutor(self._workers, "data-worker")
         try:
             yield threads

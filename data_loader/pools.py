@@ -35,7 +35,7 @@ class Pool(NamedTuple):
 def pools(
     loader: Loader, sifted: Iterator[Sifted], start: Start, capacity: int, seed: int, make_room: Callable[[], None]
 ) -> Generator[Pool, None, None]:
-    """Shuffled pools from `start` on; those after the first hold up to `capacity`. `make_room` precedes each shuffle."""
+    """Shuffled pools from `start` on; all but the first hold up to `capacity`. `make_room` precedes each shuffle."""
     places, skip, window = list(start.places), start.skip, None
     # With equal weights, each pass over the data is served before the next, so a small data set does not repeat early.
     in_passes = len({source.weight for source in loader.sources}) == 1

@@ -29,7 +29,7 @@ class Producer:
     """Keeps one shuffled pool ready beside the one being served, and gathers a third.
 
     A consumer's host code may run far ahead of its GPU. So a pool's memory counts as free only once the GPU has passed
-    an event that was recorded when the consumer moved on; the producer waits for that, the consumer's stream never does.
+    an event recorded when the consumer moved on; the producer waits for that, and the consumer does not.
     """
 
     def __init__(

@@ -25,7 +25,8 @@ class DataSettings:
     """MiB for decoding and shuffling, on the GPU if there is one. More shuffles better. By default an eighth of the
     card's memory, up to 4096, and 1024 on a CPU."""
     num_workers: int | None = None
-    """Threads that read and decode. By default one a core, up to 8. The order of the data does not depend on it."""
+    """Threads that read and decode. By default one a core, up to 8; more than 8 need 128 MiB of --loader-memory each.
+    The order of the data does not depend on it."""
     skip_corrupt: bool = False
     """Go on past bad data, and count what was lost."""
 

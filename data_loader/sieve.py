@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_loader.board import PAWN, Board, board_of, compiled, has, in_check, occupied, of_type, popcount, side
+from data_loader.board import PAWN, Board, board_of, compiled, has, in_check, occupied, of_type, popcount, side, wide
 from data_loader.filters import NO_SCORE, Filters
 from data_loader.record import RECORD, Records
 
@@ -64,7 +64,7 @@ class Sieve:
 
         Records outside a boolean `mask` are never kept, but count as neighbours and in the sampler's census.
         """
-        records = np.require(records, requirements="CW")
+        records = np.require(records, requirements=["C", "W"])
         census, dropped = np.zeros((-(-len(records) // TILE), PIECE_COUNTS), np.int32), np.zeros(len(STEPS), np.int64)
         pieces, start = np.zeros(len(records), np.uint8), np.uint64(key % 2**64)
         _judge(records, self.rules, self.has_ply, start, pieces, census, dropped)
@@ -121,7 +121,7 @@ def _random(key: Any, counter: int) -> int:
     bits = key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64(bits ^ bits >> np.uint64(31))  # type: ignore[return-value]
+    return wide(bits ^ bits >> np.uint64(31))
 
 
 @compiled
@@ -146,16 +146,16 @@ def _material_gap(board: Board) -> int:
 def _judge(
     records: Records, rules: Rules, has_ply: bool, key: Any, pieces: np.ndarray, census: np.ndarray, dropped: np.ndarray
 ) -> None:
-    """Note the piece count of each record that reaches the sampler, and count the others by the step that drops them."""
+    """Note the piece count of each record that reaches the sampler, and count the rest by the step that drops them."""
     ply_chances, lines, sigmoid = rules.ply_chances, rules.win_lines, rules.sigmoid
     last_score = last_scored = 0
     for index in range(len(records)):
         record = records[index]
-        board, turn, move = board_of(record), np.int64(record["turn"]), np.int64(record["move"])
-        score, result, ply = np.int64(record["score"]), np.int64(record["result"]), np.int64(record["ply"])
+        board, turn, move = board_of(record), wide(record["turn"]), wide(record["move"])
+        score, result, ply = wide(record["score"]), wide(record["result"]), wide(record["ply"])
         suspect = score == 0 and result != 0 and index > 0 and ply > records[index - 1]["ply"]
         if score != NO_SCORE and not suspect:
-            last_score, last_scored = score, index  # type: ignore[assignment]
+            last_score, last_scored = score, index
         placeholder = suspect and abs(last_score) > 100 and index - last_scored <= _PLACEHOLDER_REACH
         random = _random(key, 2 * index)
         if score == NO_SCORE:

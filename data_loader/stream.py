@@ -41,6 +41,11 @@ class PositionStream:
     `DataError`, here or when the order comes to it.
     """
 
+    _start: Start  # of the pool being served
+    _offset: int
+    _positions: Tensor
+    _size: int  # of `_positions`, or 0 before the pool is built; len() of a tensor is slow
+
     def __init__(
         self,
         sources: Names,
@@ -91,18 +96,18 @@ class PositionStream:
     @property
     def notices(self) -> list[str]:
         """What the user should know: filters that a format cannot support, and the bad data skipped so far."""
-        unsupported: dict[str, list[Any]] = {}
+        unsupported: dict[str, list[str]] = {}
         skipped = []
         for source in self._sources:
-            if names := self._filters.unsupported(source.file.format.has_moves, source.file.format.has_ply):
-                unsupported.setdefault(", ".join(names), []).append(source.file.path)
+            if missed := self._filters.unsupported(source.file.format.has_moves, source.file.format.has_ply):
+                unsupported.setdefault(", ".join(missed), []).append(str(source.file.path))
             if losses := [lost for _, lost in sorted(source.losses.copy().items())]:
                 total = Losses(sum(lost.places for lost in losses), sum(lost.bytes for lost in losses), losses[0].first)
                 skipped.append(str(total))
-        notices = [
-            f"{paths[0]}{f' and {len(paths) - 1} more' if paths[1:] else ''}: not applied, for want of moves or plies: {names}"
-            for names, paths in unsupported.items()
-        ]
+        notices = []
+        for names, (first, *others) in unsupported.items():
+            files = f"{first} and {len(others)} more" if others else first
+            notices.append(f"{files}: these filters need moves or plies that the data lacks, and are left out: {names}")
         return notices + skipped + self._loader.notices
 
     def __iter__(self) -> Self:
@@ -153,7 +158,7 @@ class PositionStream:
         return state.get("order") == self._order
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Carry on from `state`, on any device and at any batch size. Only another `loader_memory` changes the order."""
+        """Carry on from `state`, on any device and at any batch size. Only a new `loader_memory` alters the order."""
         if not self.matches(state):
             raise DataError("the saved place in the data is for other files, filters, data settings, seed or ranks")
         self.close()

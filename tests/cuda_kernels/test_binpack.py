@@ -109,7 +109,9 @@ def test_filters_agree(filters):
         for records, mask, *rest in cases
     ]
     rules = [rule if isinstance(rule, int) else torch.tensor(rule, device=DEVICE) for rule in Sieve(filters).rules]
-    for kept, (records, mask, key, has_ply) in zip(sieve.sift(inputs, rules, Sieve(filters).chances), cases, strict=True):
+    for kept, (records, mask, key, has_ply) in zip(
+        sieve.sift(inputs, rules, Sieve(filters).chances), cases, strict=True
+    ):
         assert as_records(kept).tobytes() == Sieve(filters, has_ply=has_ply).apply(records, key, mask)[0].tobytes()
 
 
@@ -143,7 +145,9 @@ def test_gpu_memory_stays_within_the_setting(tmp_path):
     (tmp_path / "large").write_bytes(SAMPLE.read_bytes() * 100)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    with PositionStream(tmp_path / "large", 131_072, settings=DataSettings(loader_memory=1024), device=DEVICE) as stream:
+    with PositionStream(
+        tmp_path / "large", 131_072, settings=DataSettings(loader_memory=1024), device=DEVICE
+    ) as stream:
         for _ in range(150):
             next(stream)
     assert torch.cuda.max_memory_allocated() - before < 1024 << 20

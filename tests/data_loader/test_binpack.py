@@ -31,10 +31,9 @@ def uci(move):
 def test_edge_cases_give_their_known_dump():
     records = decode(EDGE_CASES.read_bytes())
     assert summary(records) == (2517, 2811840, [820, 872, 825])
-    lines = (
-        f"{to_board(r).fen(en_passant='fen').rsplit(' ', 1)[0]}|{uci(int(r['move']))}|{r['score']}|{r['ply']}|{r['result']}\n"
-        for r in records
-    )
+    fens = (to_board(record).fen(en_passant="fen").rsplit(" ", 1)[0] for record in records)
+    fields = records[["move", "score", "ply", "result"]].tolist()
+    lines = ("{}|{}|{}|{}|{}\n".format(fen, uci(move), *rest) for fen, (move, *rest) in zip(fens, fields, strict=True))
     digest = hashlib.sha256("".join(lines).encode()).hexdigest()
     assert digest == "04bed066e39971350f1540d2175dbbd200ec282b13447425ad77bdf075aeadb6"
 

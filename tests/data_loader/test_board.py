@@ -1,10 +1,14 @@
 """Chess on bit planes, against python-chess."""
 
+import os
+import subprocess
+import sys
+
 import chess
 import numpy as np
 import pytest
 
-from data_loader import RECORD, from_fens
+from data_loader import RECORD, SAMPLE, from_fens
 from data_loader import board as planes
 from data_loader.fen import from_board
 from tests.games import random_game
@@ -47,7 +51,22 @@ def test_en_passant_must_be_legal(fen, target):
 
 @pytest.mark.parametrize(
     "placement",
-    ["8/8/8/8/8/8/8/4K3", "4k3/8/8/8/8/8/8/3KK3", "P3k3/8/8/8/8/8/8/4K3", "k7/8/8/NNNNNNNN/NNNNNNNN/NNNNNNNN/NNNNNNN1/K7"],
+    [
+        "8/8/8/8/8/8/8/4K3",
+        "4k3/8/8/8/8/8/8/3KK3",
+        "P3k3/8/8/8/8/8/8/4K3",
+        "k7/8/8/NNNNNNNN/NNNNNNNN/NNNNNNNN/NNNNNNN1/K7",
+    ],
 )
 def test_unsound_boards(placement):
     assert not planes.is_sound(board_of(from_board(chess.Board(placement))))
+
+
+@pytest.mark.parametrize(
+    "processor", [{}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}], ids=["this", "plain"]
+)
+def test_nth_with_and_without_special_instructions(processor, tmp_path):
+    code = "import numpy, data_loader.board as b; print([b.nth(numpy.uint64(2**63 + 2**32 + 5), n) for n in range(4)])"
+    environment = {**os.environ, **processor, "NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=SAMPLE.parents[1], text=True)
+    assert printed.strip() == "[0, 2, 32, 63]"

@@ -174,7 +174,9 @@ def test_memory_is_bounded(data):
         return sum({tensor.data_ptr(): tensor.nbytes for tensor in tensors if tensor._base is None}.values())
 
     before = tensor_bytes()
-    with PositionStream(data, 4096, filters=UNFILTERED, settings=DataSettings(loader_memory=4, num_workers=1)) as stream:
+    with PositionStream(
+        data, 4096, filters=UNFILTERED, settings=DataSettings(loader_memory=4, num_workers=1)
+    ) as stream:
         for _ in range(200):  # 40 MB
             next(stream)
         assert tensor_bytes() - before < 10 << 20
