@@ -88,10 +88,6 @@ KERNEL __launch_bounds__(32 * WARPS) dense_forward(const Source* __restrict__ so
     order += 16 * (i64)blockIdx.x;
     int bucket = tile_buckets[blockIdx.x], rows[2] = {order[lane_row()], order[lane_row() + 8]};
     if (bucket < 0) return;
-    if (VIEWS == 2 && PREFETCH)
-        for (int line = threadIdx.x / 32; line < (SOURCE_WIDTH + 63) / 64; line += WARPS)
-            if (int position = order[lane_id() % 16]; position >= 0)
-                prefetch(source + (lane_id() / 16 * positions + position) * SOURCE_WIDTH + 64 * line);
     for (int i = threadIdx.x; i < 16 * OUTPUTS; i += 32 * WARPS) totals[i / OUTPUTS][i % OUTPUTS] = 0;
     __syncthreads();
 
@@ -209,7 +205,7 @@ struct Tile {
 };
 
 // A warp takes one slice of a run of tiles, and sums the weights' gradients in registers along it.
-KERNEL __launch_bounds__(32 * WARPS, BLOCKS) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
+KERNEL __launch_bounds__(128, 1) dense_backward(const Source* source, i64 positions, const int* __restrict__ order,
                                                     const int* __restrict__ tile_buckets, i64 tiles, i64 run,
                                                     const u16* __restrict__ weights,
                                                     const float* __restrict__ y_gradients, void* source_gradients,
@@ -232,7 +228,7 @@ KERNEL __launch_bounds__(32 * WARPS, BLOCKS) dense_backward(const Source* source
         }
         if (now.bucket < 0) return;
         Operands operands(source, positions, now.rows, place);
-        if (int position = lane_id() & 1 ? next.rows[1] : next.rows[0]; PREFETCH && position >= 0 && place.count() > 0)
+        if (int position = lane_id() & 1 ? next.rows[1] : next.rows[0]; position >= 0 && place.count() > 0)
             prefetch(source + place.in_source(positions, position) + lane_id() / 2 % OPERANDS * COLUMNS);
         int here[2] = {now.rows[0], now.rows[1]};
         now = next, next = tile_at(++tile + 1);

@@ -13,8 +13,7 @@ MAX_OUTPUTS = 64  # more would not fit a warp's registers
 MAX_EXACT = 2048  # half precision holds every integer up to this
 MAX_HALF = 65504
 # The backward pass aims for this many warps. It is the same on every card, since it decides the order of float sums.
-WARPS_WANTED = 4096
-PREFETCH, BLOCKS, MIN_RUN, MAX_RUN, WARPS = 1, 1, 4, 32, 4
+WARPS_WANTED = 1536
 
 
 class Link(NamedTuple):
@@ -40,7 +39,7 @@ class Link(NamedTuple):
 
     @property
     def warps(self) -> int:
-        return min(self.slices, WARPS)
+        return min(self.slices, 8)
 
     @property
     def kernels(self) -> Kernels:
@@ -56,8 +55,6 @@ class Link(NamedTuple):
             DIVISOR=self.divisor,
             LARGE=self.activation.largest > MAX_EXACT,
             WARPS=self.warps,
-            PREFETCH=PREFETCH,
-            BLOCKS=BLOCKS,
             WEIGHT_UNIT=self.weight_scale / product_scale,
             SOURCE_UNIT=self.source_scale / product_scale,
             **self.activation.constants,
@@ -76,7 +73,8 @@ class Link(NamedTuple):
     ) -> None:
         """`into` takes the gradients of the source, the weights and the biases."""
         count = len(tiles.buckets)
-        run = min(max(blocks(count * self.slices, WARPS_WANTED), MIN_RUN), MAX_RUN)
-        grid = blocks(blocks(count, run) * self.slices, self.warps)
+        run = min(max(blocks(count * self.slices, WARPS_WANTED), 4), 32)
+        warps = min(self.slices, 4)
+        grid = blocks(blocks(count, run) * self.slices, warps)
         arguments = (source, len(y_gradients), *tiles, count, run, weights, y_gradients, *into)
-        self.kernels.launch("dense_backward", grid, 32 * self.warps, *arguments)
+        self.kernels.launch("dense_backward", grid, 32 * warps, *arguments)

@@ -32,4 +32,6 @@ def milliseconds(work: Callable[[], object], device: torch.device, repeats: int 
             graph.replay()
             mark.record()
         marks[-1].synchronize()
+    del graph
+    torch.cuda.empty_cache()  # or the graph's memory would stay reserved beside whatever runs next
     return statistics.median(start.elapsed_time(end) for start, end in pairwise(marks)) / repeats

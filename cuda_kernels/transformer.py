@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     """How both passes run."""
 
     forward: Shape = Shape(32, 8)
-    backward: Shape = Shape(16, 8)
+    backward: Shape = Shape(32, 8, words=2)
     hot: HotRows | None = None
 
 

@@ -16,7 +16,7 @@ from cuda_kernels.transformer import Plan, Shape, SparseLists
 
 FORWARD = (Shape(32, 8), Shape(16, 8), Shape(32, 4, threads=64))
 BACKWARD = tuple(
-    Shape(lanes, 8, words, share=share) for lanes, words in ((16, 4), (8, 4), (32, 2)) for share in (4, 8, 2)
+    Shape(lanes, 8, words, share=share) for lanes, words in ((32, 2), (16, 4), (8, 4)) for share in (4, 8, 16)
 )
 HOT = (0, 256, 512, 768, 1024)
 
@@ -51,6 +51,7 @@ def best_plan(
         with Fork(device, lists.parallel) as fork:
             lists.sort(fork, len(table))
         lists.add_rows([gradients], [into])
+        lists.sorted = []
 
     forward = fastest([plan(i, 0, 0) for i in range(len(FORWARD))], lambda: lists.sum_rows([table], learning=False))
     gradients = into.new_ones((2, positions, into.shape[1]), dtype=gradient_type)

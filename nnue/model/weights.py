@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -57,7 +58,11 @@ def starting_values(architecture: Architecture, seed: int) -> dict[str, torch.Te
 
     values = {"transformer_bias": uniform((architecture.width,), architecture.rows)}
     for i, features in enumerate(architecture.features):
-        values[f"features{i}_weight"] = uniform((features.rows, architecture.width), features.rows)
+        # Rows that nothing can switch on stay zero, which is how a file with no header shows that it is mirrored.
+        reachable = torch.from_numpy(np.isin(np.arange(features.rows), features.table))
+        values[f"features{i}_weight"] = uniform((features.rows, architecture.width), features.rows).mul_(
+            reachable[:, None]
+        )
         if architecture.psqt:
             material = torch.tensor(features.material) / architecture.score_scale
             values[f"features{i}_psqt"] = material[:, None].repeat(1, architecture.buckets.count)
