@@ -90,7 +90,7 @@ def play_match(
     nets: tuple[Path, Path | None], settings: MatchSettings, stop: threading.Event | None = None
 ) -> Generator[Pair, None, None]:
     """Yield pairs of games in the order of their openings. None in `nets` stands for the engine's own net."""
-    paths = [net and net_path(net) for net in nets]
+    paths = [net_path(net) if net else None for net in nets]
     players = [
         replace(settings.engine, option=(*settings.engine.option, f"{settings.net_option}={path}"))
         if path

@@ -8,10 +8,11 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
 
 from data_loader.fen import to_board
+from data_loader.filters import NO_SCORE
 from data_loader.record import Records
 from nnue.engine.pool import map_on_engines
 from nnue.engine.uci import Engine, EngineSettings, SearchSettings
-from nnue.engine.units import MATE, NO_SCORE, Units, UnitSettings
+from nnue.engine.units import MATE, Units, UnitSettings
 from nnue.errors import NnueError
 
 POSITIONS_PER_TASK = 64

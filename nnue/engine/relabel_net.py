@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
+from data_loader.filters import NO_SCORE
 from data_loader.record import Records
 from nnue.engine.relabel import slices
-from nnue.engine.units import LARGEST_SCORE, NO_SCORE
+from nnue.engine.units import LARGEST_SCORE
 from nnue.formats.integer import BLOCK, Integers, evaluate, tdiv
 from nnue.formats.net import Net
 from nnue.model.network import Network

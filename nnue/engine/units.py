@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import chess
 
+from data_loader.filters import NO_SCORE
 from nnue.engine.releases import PLAIN_PAWN, RELEASES, release_named
 from nnue.engine.uci import Score
 from nnue.errors import NnueError
 
 MATE = 32000  # less one for each ply until the mate
 LONGEST_MATE = 245  # plies; the loss takes lower scores for evaluations
-NO_SCORE = 32002  # the loader skips these
 LARGEST_SCORE = 31000  # keeps evaluations clear of the mate scores
 
 

@@ -4,11 +4,11 @@ import torch
 
 from data_loader import SAMPLE
 from data_loader.fen import from_fens
+from data_loader.filters import NO_SCORE
 from data_loader.formats.source import read_records
 from data_loader.formats.target import write_records
 from nnue.cli.main import main
 from nnue.engine.relabel_net import network_values, relabel_by_net
-from nnue.engine.units import NO_SCORE
 from nnue.formats.files import write_net
 from nnue.formats.integer import evaluate
 from nnue.model.choice import ArchitectureSettings

@@ -1,0 +1,86 @@
+"""`nnue plot`"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import chess
+from matplotlib.figure import Figure
+from tyro.conf import Positional
+
+from data_loader.errors import DataError
+from data_loader.files import replacing
+from data_loader.formats.source import DataFile
+from nnue.cli.flags import parse
+from nnue.cli.long_jobs import check_target
+from nnue.cli.notes import show_notes
+from nnue.errors import NnueError
+from nnue.formats.files import read_net
+from nnue.model.choice import ArchitectureSettings
+from nnue.plots.boards import plot_boards
+from nnue.plots.distributions import plot_distributions
+from nnue.plots.losses import metrics_file, plot_losses
+
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+NET_SUFFIXES = (".nnue", ".ckpt", ".pt", ".safetensors")
+MOST_NEURONS = 64
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Draw the loss curves of runs, a net's weights as boards, or a data set's distributions."""
+
+    inputs: Positional[tuple[Path, ...]]
+    """Run folders or their metrics.csv; or one net or checkpoint; or data files, folders and glob patterns."""
+    out: Path = Path("plot.png")
+    """The picture to write: .png, .svg or .pdf."""
+    king: str | None = None
+    """For a net: the square of the own king, as White (default: g1)."""
+    neurons: int | None = None
+    """For a net: how many of the transformer's neurons to draw (default: 8)."""
+    architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
+
+    def __post_init__(self) -> None:
+        if not self.inputs:
+            raise NnueError("name the runs, the net or the data to draw")
+        if self.out.suffix.lower() not in PICTURE_SUFFIXES:
+            raise NnueError(f"{self.out}: --out must end in one of {' '.join(PICTURE_SUFFIXES)}")
+        if self.king is not None and not re.fullmatch("[a-hA-H][1-8]", self.king):
+            raise NnueError(f"--king must be a square such as g1, not {self.king!r}")
+        if self.neurons is not None and not 1 <= self.neurons <= MOST_NEURONS:
+            raise NnueError(f"--neurons must be from 1 to {MOST_NEURONS}, not {self.neurons}")
+
+
+def main(arguments: Sequence[str]) -> int:
+    flags = parse(Flags, "plot", arguments)
+    check_target(flags.out, flags.inputs, overwrite=True)
+    with replacing(flags.out) as file:
+        _draw(flags).savefig(file, format=flags.out.suffix[1:].lower(), dpi=110)
+    print(f"Wrote {flags.out}")
+    return 0
+
+
+def _draw(flags: Flags) -> Figure:
+    if flags.king or flags.neurons or flags.architecture.given() or any(map(_is_net, flags.inputs)):
+        if len(flags.inputs) > 1:
+            raise NnueError(f"a net is drawn alone, and there are {len(flags.inputs)} inputs")
+        net = read_net(flags.inputs[0], flags.architecture)
+        show_notes(flags.inputs[0], net.notes)
+        return plot_boards(net, chess.parse_square((flags.king or "g1").lower()), flags.neurons or 8)
+    metrics = {path: metrics_file(path) for path in flags.inputs}
+    if not any(metrics.values()):
+        return plot_distributions(flags.inputs)
+    if stray := [path for path, file in metrics.items() if not file]:
+        raise NnueError(f"{stray[0]}: is not a run's folder or its metrics.csv, as the other inputs are")
+    return plot_losses([file for file in metrics.values() if file])
+
+
+def _is_net(path: Path) -> bool:
+    if path.suffix.lower() != ".bin" or not path.is_file():
+        return path.suffix.lower() in NET_SUFFIXES
+    try:  # nets and data share this extension
+        DataFile(path).close()
+    except DataError:
+        return True
+    return False

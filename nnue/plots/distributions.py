@@ -1,0 +1,33 @@
+"""A data set's scores, results, piece counts and plies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from data_loader.stats import describe
+
+SAMPLE = 5_000_000  # positions; more would not change the picture
+LABELS = {
+    "score": "Score (the end bars take all beyond)",
+    "result": "Result for the side to move",
+    "pieces": "Pieces on the board",
+    "ply": "Ply",
+}
+
+
+def plot_distributions(paths: Sequence[Path]) -> Figure:
+    stats = describe(paths, sample=SAMPLE)
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    figure.suptitle(f"{'A sample of ' if stats.sampled else ''}{stats.positions:,} positions, before filtering")
+    for place, (name, bins) in enumerate(stats.distributions.items(), 1):
+        axes = figure.add_subplot(2, 2, place, xlabel=LABELS[name])
+        middles = np.add(bins.values, (bins.step - 1) / 2)
+        axes.bar(middles, np.divide(bins.counts, max(sum(bins.counts), 1)), bins.step if bins.step > 1 else 0.8)
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+        if name == "result":
+            axes.set_xticks(bins.values, ["loss", "draw", "win"])
+    return figure
