@@ -21,7 +21,6 @@ class Feed:
         """Goes on from `place` if that is a place in this stage's data. Reads a batch, to find bad data early."""
         self._settings, self._ranks = stage.settings, ranks
         self._notices: list[str] = []
-        self.validation = self._read_validation(stage.steps)  # first, so that two loaders never hold memory at once
         self._begin(place["since"] if place else step)
         try:
             self.goes_on = place is not None and self._stream.matches(place["stream"])
@@ -31,6 +30,7 @@ class Feed:
                 self.close()
                 self._begin(step)
             batches = itertools.chain([next(self._stream)], self._stream)
+            self.validation = self._read_validation(stage.steps)
         except BaseException:
             self.close()
             raise

@@ -53,11 +53,9 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise NnueError(f"{self.path}: --out must be a folder, and this is a file")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")  # the system lets go of it however the process ends
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise NnueError(f"{self.path}: another process is training in this folder") from None
+        lock = self._lock()
+        if not lock:
+            raise NnueError(f"{self.path}: another process is training in this folder")
         try:
             if (found := self.contents()) and not (resume and self.is_run()):
                 advice = "carry it on with --resume, or choose" if self.is_run() else "choose"
@@ -67,6 +65,21 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def is_free(self) -> bool:
+        if self.path.is_dir() and not self.contents() and (lock := self._lock()):
+            lock.release()
+            return True
+        return not self.path.exists()
+
+    def _lock(self) -> filelock.BaseFileLock | None:
+        """None if another process has it. The system lets go of it however the process ends."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            return None
+        return lock
 
     def is_run(self) -> bool:
         return self.settings.exists() or self.checkpoint.exists()
@@ -80,10 +93,10 @@ class RunFolder:
 
 
 def new_folder(name: str) -> RunFolder:
-    """The first of runs/NAME, runs/NAME-2 ... that holds no run."""
+    """The first of runs/NAME, runs/NAME-2 ... that holds no run, and in which none is starting."""
     name = "".join(letter if letter.isalnum() or letter in ".-_" else "-" for letter in name).strip(".")[:60] or "net"
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(folder for each in names if not (folder := RunFolder(RUNS / each)).contents())
+    return next(folder for each in names if (folder := RunFolder(RUNS / each)).is_free())
 
 
 def latest_folder() -> RunFolder:

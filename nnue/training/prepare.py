@@ -12,13 +12,14 @@ from nnue.model.choice import ArchitectureSettings
 from nnue.model.network import Network
 from nnue.model.storage import from_plain
 from nnue.training.checkpoint import State, read_checkpoint
-from nnue.training.folder import RunFolder, latest_folder, new_folder
+from nnue.training.folder import RUNS, RunFolder, latest_folder, new_folder
 from nnue.training.job import Job
 from nnue.training.loss import CustomLoss
 from nnue.training.plan import lay_out
 from nnue.training.ranks import Ranks
 from nnue.training.recipe import parse_recipe, read_recipe
 from nnue.training.resolve import Notice, changes, layer, resolve
+from nnue.training.schedules import BlendSettings
 from nnue.training.settings import Options, RunSettings, Settings
 
 
@@ -56,14 +57,27 @@ def prepare(
         if each.compute.uses_kernels(ranks.device):
             each.compute.fusion_for(network.architecture, built_in=not custom)
 
-    job = Job(
-        lay_out(settings), folder or new_folder(network.architecture.name), ranks, network, loss, custom, checkpoint
-    )
+    # Only the first rank writes, and the others must not so much as look at a new folder's lock.
+    folder = folder or (new_folder(network.architecture.name) if ranks.rank == 0 else RunFolder(RUNS))
+    job = Job(lay_out(settings), folder, ranks, network, loss, custom, checkpoint)
     if checkpoint and checkpoint["step"] > job.steps:
         raise NnueError(f"the run is already at step {checkpoint['step']:,}, past the {job.steps:,} that are asked for")
-    if run.description and (job.suffix == ".bin"):
-        notice("--description has no effect, as bullet's layout has no room for text")
+    _report_idle_settings(job, notice)
     return job
+
+
+def _report_idle_settings(job: Job, notice: Notice) -> None:
+    run, last = job.run, job.stages[-1]
+    if run.description and job.suffix == ".bin":
+        notice("--description has no effect, as bullet's layout has no room for text")
+    if run.gpus and job.ranks.device.type != "cuda":
+        notice(f"--gpus has no effect with --accelerator {run.accelerator}")
+    if run.process_group_backend and job.ranks.size == 1:
+        notice("--process-group-backend has no effect on one rank")
+    if last.settings.stage.swa_start_epoch >= last.epoch(last.end):
+        notice("--swa-start-epoch has no effect, as the run ends before that epoch does")
+    if job.loss and any(stage.settings.blend != BlendSettings() for stage in job.stages):
+        notice("the lambda settings have no effect on a loss of your own")
 
 
 def _find_earlier(

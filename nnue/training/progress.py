@@ -26,7 +26,10 @@ class Display:
         if self._bar:
             self._bar.console.out(text, highlight=False)
         elif not self._silent:
-            print(text, flush=True)
+            try:
+                print(text, flush=True)
+            except OSError:  # Ctrl-C ends a `| tee` too, just when the run has to be saved
+                self._silent = True
 
     def notice(self, text: str) -> None:
         """Say something once, however often it comes up."""

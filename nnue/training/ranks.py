@@ -47,6 +47,8 @@ class Ranks:
         if first.type == "cuda":
             cards = cards or [index % torch.cuda.device_count() for index in range(here)]
             return cls(launcher, size // here, [torch.device("cuda", card) for card in cards], rank, local_rank)
+        if settings.process_group_backend == "nccl" and size > 1:
+            raise NnueError("--process-group-backend nccl needs GPUs; ranks on CPUs use gloo")
         if first.type != "cpu" and size > 1:
             raise NnueError(f"several processes cannot train on {first.type}; use --accelerator cpu")
         return cls(launcher, size // here, [first] * here, rank, local_rank)

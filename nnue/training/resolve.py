@@ -14,8 +14,8 @@ from nnue.training.settings import Options, Settings
 SAMPLE_OPTIONS: Options = {"steps": 80, "batch_size": 4096}
 """With no data named: short enough for two CPU cores."""
 
-PASSES = 4
-_FEWEST_STEPS, _MOST_POSITIONS = 100, 80_000_000_000
+_PASSES = 2  # counted before the filters, so the positions that they keep come round many times
+_FEWEST_STEPS, _MOST_POSITIONS = 60, 80_000_000_000
 
 Notice = Callable[[str], None]
 
@@ -49,7 +49,7 @@ def _complete(options: Options, positions: int, share: float, notice: Notice) ->
     if own.max_epochs is not None:
         options |= {"steps": own.max_epochs * own.epoch_steps, "max_epochs": None}
     elif own.steps is None:
-        options["steps"] = max(min(PASSES * positions, _MOST_POSITIONS) // own.batch_size, _FEWEST_STEPS)
+        options["steps"] = max(min(_PASSES * positions, _MOST_POSITIONS) // own.batch_size, _FEWEST_STEPS)
         notice(f"{options['steps']:,} steps suit data of about {positions:,} positions; --steps sets another length")
     if options.get("validation_share") is None and not own.validation_datasets and own.validation_size != 0:
         options["validation_share"] = share

@@ -41,9 +41,11 @@ class RateSettings:
     """one-cycle: it ends at its starting rate divided by this."""
 
     def __post_init__(self) -> None:
-        require(self, "lr one_cycle_start_div one_cycle_final_div", 0, open_low=True)
+        require(self, "lr", 0, 1000, open_low=True)
+        require(self, "final_lr", 0, 1000)
+        require(self, "one_cycle_start_div one_cycle_final_div", 0.001)
         require(self, "gamma", 0, 1, open_low=True)
-        require(self, "warmup_steps final_lr one_cycle_steps", 0)
+        require(self, "warmup_steps one_cycle_steps", 0)
         require(self, "one_cycle_warmup_pct", 0, 1)
 
     @property
@@ -116,12 +118,8 @@ class BlendSettings:
 
     def unused(self) -> list[str]:
         """The fields that the others make idle."""
-        jitters = self.jitter_lambda_batch or self.jitter_lambda_sample
-        return (
-            []
-            + ["jitter_decay_lambda_batch"] * (not self.jitter_lambda_batch)
-            + ["lambda_cycle_jitter"] * (not jitters)
-        )
+        unused = [] if self.jitter_lambda_batch else ["jitter_decay_lambda_batch"]
+        return unused if self.jitter_lambda_batch or self.jitter_lambda_sample else [*unused, "lambda_cycle_jitter"]
 
     def blend(self, step: int, length: int) -> float:
         """Lambda before jitter and before the clamp to 0 ... 1."""

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -85,7 +85,7 @@ class RunSettings:
 class StageSettings:
     """What to train on, for how long, and what to look at on the way."""
 
-    data: tyro.conf.Positional[tuple[str, ...]] = ()
+    data: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="DATA ...")] = ()
     """Data files, folders or glob patterns. None: the bundled sample."""
     steps: int | None = None
     """Optimizer steps. Unset: from the size of the data."""
@@ -113,7 +113,7 @@ class StageSettings:
     """The run's first steps train without rounding weights and activations."""
 
     def __post_init__(self) -> None:
-        require(self, "steps max_epochs validation_size network_save_period fake_quant_warmup_steps", 0)
+        require(self, "steps max_epochs network_save_period fake_quant_warmup_steps", 0, 10**12)
         require(self, "epoch_size validate_every check_val_every_n_epoch log_every", 1)
         require(self, "batch_size", 1, 2**24)
         require(self, "validation_size", 0, 2**27)

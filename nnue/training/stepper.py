@@ -25,13 +25,13 @@ class Stepper:
         self.step: int = saved.get("step", 0)
         self.positions: int = saved.get("positions", 0)
         self.seconds: float = saved.get("seconds", 0.0)
-        self.average = Average(**saved.get("average", {}))
+        self.average = Average(**on_host(saved.get("average", {}), copy=True))
         self.learner: Learner | None = None
         self.feed: Feed | None = None
         self._learner_state: State | None = saved.get("learner")
         self._rounding = False
         self._noise = torch.Generator(self._ranks.device)
-        ranks = saved.get("ranks", [])
+        ranks = on_host(saved.get("ranks", []), copy=True)
         self._own: State = ranks[self._ranks.rank] if len(ranks) == self._ranks.size else {}
         self._restore_random_state()
 
@@ -138,6 +138,6 @@ class Stepper:
             return
         torch.manual_seed(self._job.run.seed + self._ranks.rank)
         if "random" in self._own:
-            torch.set_rng_state(self._own["random"].clone())
+            torch.set_rng_state(self._own["random"])
         if "cuda_random" in self._own and self._ranks.device.type == "cuda":
-            torch.cuda.set_rng_state(self._own["cuda_random"].clone(), self._ranks.device)
+            torch.cuda.set_rng_state(self._own["cuda_random"], self._ranks.device)

@@ -144,9 +144,15 @@ def test_every_flag_of_todays_nnue_pytorch_is_taken():
     assert translated(" ".join(underscored))[0] == options
 
 
-def test_a_flag_that_the_schedule_does_not_read_gets_a_notice(capsys):
-    assert main(["train", *flags(**TINY, steps=0, schedule="cosine", gamma=0.5)]) == 0
-    assert "--gamma has no effect" in capsys.readouterr().out
+def test_flags_that_can_do_nothing_in_this_run_get_a_notice(capsys):
+    idle = {"gamma": 0.5, "description": "text", "gpus": "0", "process_group_backend": "gloo", "swa_start_epoch": 0}
+    assert main(["train", *flags(**TINY, **idle, steps=0, schedule="cosine", accelerator="cpu")]) == 0
+    output = capsys.readouterr().out
+    assert all(f"--{name.replace('_', '-')} has no effect" in output for name in idle)
+
+
+def test_a_flag_of_rangerlites_chooses_it():
+    assert translated("--pnm-momentum 0.5")[0] == {"pnm_momentum": 0.5, "optimizer_name": "rangerlite"}
 
 
 @pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "examples").glob("*.py")))

@@ -37,7 +37,7 @@ def test_a_flag_overrides_other_ways_of_saying_the_same():
         ("steps = 1.5", "steps must be a whole number, not 1.5"),
         ("steps = inf", "steps must be a whole number"),
         ("lr = true", "lr must be a number"),
-        ("lr = nan", "--lr must be above 0, not nan"),
+        ("lr = nan", "--lr must be above 0 and at most 1000, not nan"),
         ('filtered = "no"', "filtered must be true or false"),
         ('schedule = "wavy"', "one of step, linear, cosine, one-cycle"),
         ("data = [1]", "each item text"),

@@ -8,7 +8,7 @@ import torch
 
 from nnue.errors import NnueError
 from nnue.training.run import train
-from tests.runs import assert_same_state, rows, saved
+from tests.runs import ROOT, assert_same_state, rows, saved
 
 DEVICES = [{}, pytest.param({"accelerator": "cuda", "deterministic": True}, marks=pytest.mark.gpu, id="gpu")]
 EVERYTHING = {
@@ -176,3 +176,15 @@ def test_what_cannot_be_resumed_is_refused(tiny):
     path.write_bytes(content[: len(content) // 2])
     with pytest.raises(NnueError, match=r"last\.ckpt: damaged"):
         train(resume=True, out="run")
+
+
+def test_a_stored_run_of_format_1_still_resumes():
+    """Never remake these files: they stand for the runs that users have on their disks."""
+    stored = ROOT / "tests/data/run-format-1"
+    shutil.copytree(stored, "run")
+    shutil.copy(ROOT / "tests/data/edge-cases.binpack", ".")
+    assert train(resume=True, out="run").net.read_bytes() == (stored / "net.bin").read_bytes()
+    train(resume=True, out="run", steps=12)
+    uninterrupted = [0.0333627, 0.0312712, 0.0284308, 0.0305368, 0.0439221]
+    assert [row["loss"] for row in rows("run")[7:]] == pytest.approx(uninterrupted, rel=1e-3)
+    assert saved("run")["average"]["count"] == 5

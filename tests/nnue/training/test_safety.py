@@ -3,6 +3,8 @@
 import errno
 import io
 import math
+import signal
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from data_loader.files import replacing
 from data_loader.stream import PositionStream
 from nnue.errors import NnueError
 from nnue.training import checkpoint
-from nnue.training.folder import RunFolder
+from nnue.training.folder import RunFolder, new_folder
 from nnue.training.run import train
 from tests.runs import assert_same_state, finish, saved, start_python
 
@@ -111,3 +113,17 @@ def test_a_run_that_could_not_start_leaves_its_folder_free(tiny):
     with pytest.raises(DataError, match="filters"):
         tiny("run", steps=1, early_fen_skipping=5000, validation_size=64)
     assert tiny("run", steps=1).step == 1
+
+
+def test_runs_that_start_together_take_different_folders(tiny):
+    with new_folder("screlu --l1 16").held(resume=False):
+        assert tiny(None, steps=0).folder.name.endswith("-2")
+
+
+def test_a_run_is_saved_when_ctrl_c_also_ends_the_reader_of_its_output(tiny, spy, monkeypatch):
+    class Closed(io.StringIO):
+        def write(self, _):
+            raise BrokenPipeError
+
+    spy.after[10] = lambda _: (monkeypatch.setattr(sys, "stdout", Closed()), signal.raise_signal(signal.SIGINT))
+    assert tiny("run", steps=50, validation_size=64).step == saved("run")["step"] == 10
