@@ -22,8 +22,8 @@ class DataSettings:
     validation_share: float | None = None
     """The share of each file to hold out from training, by whole games or chunks."""
     loader_memory: int | None = None
-    """MiB for decoding and shuffling, on the GPU if there is one. More shuffles better. By default an eighth of the
-    card's memory, up to 4096, and 1024 on a CPU."""
+    """MiB for decoding and shuffling, on the GPU if there is one. By default an eighth of the
+    card's memory, up to 8192, and 1024 on a CPU."""
     num_workers: int | None = None
     """Threads that read and decode. By default one a core, up to 8; more than 8 need 128 MiB of --loader-memory each.
     The order of the data does not depend on it."""

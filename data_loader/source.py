@@ -4,7 +4,9 @@ import os
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from data_loader.binpack import HEADER_BYTES, MAGIC, MAX_CHUNK_BYTES, STEM_BYTES
 from data_loader.content import Content
@@ -20,6 +22,7 @@ Names = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 BINPACK_WINDOW_BYTES = 4 << 20
 """Finding a window's first chunk takes half a chunk of reading, so a window holds several."""
+_SCAN_BYTES = 1 << 18
 
 
 class Source:
@@ -39,17 +42,20 @@ class Source:
         self._content = Content(path)
         self._starts = {0: 0, self.count: self.file.size}
 
-    def _start(self, window: int) -> int:
+    def _start(self, window: int, earlier: int | None = None) -> int:
+        """Where a window's first chunk is. `earlier` is the offset of a chunk before it."""
         if window not in self._starts:
             offset = self.file.size * window // self.count
-            found = self.file.format.find_start(self._content, offset)
+            with open(self.file.path, "rb", buffering=0) as file:
+                near = (None if earlier is None else _follow_headers(file, earlier, offset)) or _scan(file, offset)
+            found = self.file.format.find_start(self._content, near)
             self._starts[window] = offset if found is None else found  # bad data, which the decoder will report
         return self._starts[window]
 
     def span(self, window: int) -> tuple[int, int]:
         """The offset and size of the chunks that start in a window."""
         start = self._start(window)
-        return start, max(self._start(window + 1) - start, 0)
+        return start, max(self._start(window + 1, start) - start, 0)
 
     def read_into(self, buffer: Any, offset: int) -> None:
         with open(self.file.path, "rb") as file:
@@ -81,6 +87,32 @@ class Source:
             return
         if chunk := self.read(self.count - 1):
             self.file.decode(chunk)
+
+
+def _follow_headers(file: BinaryIO, header: int, offset: int) -> int | None:
+    """The first header from `offset` on, by way of the sizes from an earlier one; None if they lead astray."""
+    for _ in range(16):  # with many small chunks a scan is quicker
+        file.seek(header)
+        if not (data := file.read(HEADER_BYTES)).startswith(MAGIC):
+            break
+        if header >= offset:
+            return header
+        header += HEADER_BYTES + int.from_bytes(data[len(MAGIC) :], "little")
+    return None
+
+
+def _scan(file: BinaryIO, offset: int) -> int:
+    """Skip what holds no magic number, for up to two chunks. A GPU needs 700 such searches a second, and `bytes.find`
+    would spend half a millisecond on each with the interpreter locked."""
+    even, odd = np.frombuffer(MAGIC[:2] + MAGIC[1:3], np.uint16)
+    for base in range(offset, offset + 8 * _SCAN_BYTES, _SCAN_BYTES):
+        file.seek(base)
+        data = file.read(_SCAN_BYTES + len(MAGIC))
+        pairs = np.frombuffer(data, np.uint16, len(data) // 2)
+        for pair in ((pairs == even) | (pairs == odd)).nonzero()[0].tolist():
+            if (at := data.find(MAGIC, max(2 * pair - 1, 0), 2 * pair + len(MAGIC))) >= 0:
+                return base + at
+    return offset
 
 
 def payloads(data: Any) -> list[tuple[int, int]] | None:

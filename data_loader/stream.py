@@ -28,6 +28,7 @@ from data_loader.share import Audience
 from data_loader.source import Names, open_sources
 
 _MIB = 1 << 20
+_LARGEST_POOL = 1 << 23  # positions; more hardly shuffles better, and a run could not resume on a small card
 
 
 class PositionStream:
@@ -79,7 +80,7 @@ class PositionStream:
             self._loader = Loader(self._sources, filters, settings, memory)
         self._filters, self._held_out, self._seed = filters, held_out, mix(int(seed), rank, held_out)
         self._chosen_capacity = settings.loader_memory is not None
-        self._capacity = memory // 8 // RECORD.itemsize  # half the memory, for four pools' worth at the peak
+        self._capacity = min(memory // 8 // RECORD.itemsize, _LARGEST_POOL)  # the peak is four pools' worth
 
         # Paths are left out so that data may move, and default filters so that new ones may be added.
         files = [(s.file.size, s.file.format.name, s.weight, s.score_factor) for s in self._sources]
@@ -188,4 +189,4 @@ def _default_memory(device: torch.device) -> int:
     """In MiB."""
     if device.type != "cuda":
         return 1024
-    return min(torch.cuda.get_device_properties(device).total_memory // 8 // _MIB, 4096)
+    return min(torch.cuda.get_device_properties(device).total_memory // 8 // _MIB, 8192)
