@@ -13,8 +13,6 @@ from data_loader.stream import PositionStream
 from nnue.training.plan import Stage
 from nnue.training.ranks import Ranks
 
-_VALIDATION_POSITIONS = 1 << 20
-
 
 class Feed:
     def __init__(self, stage: Stage, ranks: Ranks, step: int, place: dict[str, Any] | None) -> None:
@@ -30,7 +28,7 @@ class Feed:
                 self.close()
                 self._begin(step)
             batches = itertools.chain([next(self._stream)], self._stream)
-            self.validation = self._read_validation(stage.steps)
+            self.validation = self._read_validation()
         except BaseException:
             self.close()
             raise
@@ -67,12 +65,10 @@ class Feed:
             held_out=held_out,
         )
 
-    def _read_validation(self, steps: int) -> list[torch.Tensor]:
+    def _read_validation(self) -> list[torch.Tensor]:
         """The same positions at every validation and for every seed, so that losses can be compared."""
         own, loader = self._settings.stage, self._settings.loader
         size = own.validation_size
-        if size is None:
-            size = min(max(steps * own.batch_size // 100, 1), _VALIDATION_POSITIONS)
         if not size or not (own.validation_datasets or loader.validation_share):
             return []
         held_out = not own.validation_datasets

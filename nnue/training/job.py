@@ -63,8 +63,10 @@ class Job:
     def describe(self, stage: Stage, compute: str) -> str:
         size = stage.settings.stage.batch_size
         title = f"Stage {self.stages.index(stage) + 1} of {len(self.stages)}: " if len(self.stages) > 1 else ""
-        where = str(self.ranks.device) if self.ranks.size == 1 else f"{self.ranks.size} ranks"
-        return f"{title}{stage.steps:,} steps of {size:,} positions ({count(stage.steps * size)}) on {where}: {compute}"
+        ranks = f"; {self.ranks.size} ranks" if self.ranks.size > 1 else ""
+        return (
+            f"{title}{stage.steps:,} steps of {size:,} positions, {count(stage.steps * size)} in all; {compute}{ranks}"
+        )
 
     def write_settings(self) -> None:
         with replacing(self.folder.settings) as file:

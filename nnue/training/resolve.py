@@ -11,7 +11,7 @@ from nnue.training.ranges import flag
 from nnue.training.recipe import ONE_TIME, overlay
 from nnue.training.settings import Options, Settings
 
-SAMPLE_OPTIONS: Options = {"steps": 80, "batch_size": 4096}
+SAMPLE_OPTIONS: Options = {"steps": 60, "batch_size": 4096}
 """With no data named: short enough for two CPU cores."""
 
 _PASSES = 2  # counted before the filters, so the positions that they keep come round many times
@@ -35,17 +35,17 @@ def resolve(stages: list[Options], notice: Notice) -> list[Settings]:
         stages = [options if options.get("data") else overlay(SAMPLE_OPTIONS, options) | sample for options in stages]
     for options in stages:
         _check(Settings.of(options), notice)
-        if options.get("validation_datasets"):
-            estimate_positions(options["validation_datasets"])
-    sizes = {data: estimate_positions(data) for data in {options["data"] for options in stages}}
+    named = dict.fromkeys(options.get(name) for options in stages for name in ("data", "validation_datasets"))
+    sizes = {names: estimate_positions(names) for names in named if names}
     # One share for all stages, or a game held out from one might be trained on in the next.
-    share = min(max(round(2e7 / max(min(sizes.values()), 1), 3), 0.002), 0.05)
-    return [_complete(options, sizes[options["data"]], share, notice) for options in stages]
+    smallest = min(sizes[options["data"]] for options in stages)
+    share = min(max(round(2e7 / max(smallest, 1), 3), 0.002), 0.05)
+    return [_complete(options, sizes, share, notice) for options in stages]
 
 
-def _complete(options: Options, positions: int, share: float, notice: Notice) -> Settings:
+def _complete(options: Options, sizes: dict[tuple[str, ...], int], share: float, notice: Notice) -> Settings:
     own = Settings.of(options).stage
-    options = dict(options)
+    options, positions = dict(options), sizes[own.data]
     if own.max_epochs is not None:
         options |= {"steps": own.max_epochs * own.epoch_steps, "max_epochs": None}
     elif own.steps is None:
@@ -53,6 +53,10 @@ def _complete(options: Options, positions: int, share: float, notice: Notice) ->
         notice(f"{options['steps']:,} steps suit data of about {positions:,} positions; --steps sets another length")
     if options.get("validation_share") is None and not own.validation_datasets and own.validation_size != 0:
         options["validation_share"] = share
+    if own.validation_size is None:
+        there = sizes[own.validation_datasets] if own.validation_datasets else positions * options["validation_share"]
+        # The filters keep a small part of what is there, and asking for more only repeats it.
+        options["validation_size"] = max(min(int(there / 8), options["steps"] * own.batch_size // 100, 1 << 20), 1)
     # So that the stored settings hold in any working directory.
     for name in ("data", "validation_datasets"):
         options[name] = tuple(map(_absolute, options.get(name, ())))

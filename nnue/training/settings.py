@@ -98,7 +98,7 @@ class StageSettings:
     validation_datasets: tuple[str, ...] = ()
     """Data to validate on. None: games held out from the training data."""
     validation_size: int | None = None
-    """Positions to validate on; 0 for no validation. Unset: up to a million, by the length of the run."""
+    """Positions to validate on, rounded up to whole batches; 0 for none. Unset: up to a million, as the data allows."""
     validate_every: int | None = None
     """Steps between validations. Unset: ten times, and at least every --check-val-every-n-epoch epochs."""
     check_val_every_n_epoch: int = 1
