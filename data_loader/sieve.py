@@ -29,7 +29,7 @@ TILE = 8192
 
 _CERTAIN = 1 << 16
 _LEAST_SHARE = 0.025  # what the sampler keeps of the most over-supplied piece count
-_STRETCH = 30_000  # arrivals that the sampler looks at together: the effective size of nnue-pytorch's running census
+_STRETCH = 20_000  # arrivals that the sampler looks at together: the most that nnue-pytorch's running census holds
 _PLACEHOLDER_REACH = 1024  # records back to the last real score; the limit bounds a GPU thread's search
 _PIECE_VALUES = (208, 781, 825, 1276, 2538)
 _LAST_PLY, _LARGEST_SCORE = 240, 4160  # the win-rate model is flat beyond these
