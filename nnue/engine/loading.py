@@ -16,6 +16,8 @@ def net_path(path: Path) -> str:
     """As an engine should be given it: absolute, for engines look in folders of their own."""
     if not path.is_file():
         raise NnueError(f"{path}: no such file")
+    if path.suffix in (".ckpt", ".safetensors"):
+        raise NnueError(f"{path}: engines load no checkpoints or float weights; make a net of it with `nnue export`")
     return os.path.abspath(path)
 
 

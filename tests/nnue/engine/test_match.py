@@ -61,8 +61,10 @@ def test_the_sprt_stops_early_against_the_engines_own_net(nets, stockfish, capsy
 
 def test_a_net_that_is_not_used_is_an_error(nets, stockfish, mock, tmp_path, capsys):
     (junk := tmp_path / "junk.nnue").write_bytes(b"junk")
+    (checkpoint := tmp_path / "last.ckpt").touch()
     for engine, flags, message in [
         (stockfish, [junk], "junk.nnue: Stockfish 15.1 refused this net"),
+        (stockfish, [checkpoint], "nnue export"),
         (stockfish, [tmp_path / "absent"], "absent: no such file"),
         (stockfish, [*nets, "--option", "Use NNUE=false"], "does not report that it is using this net"),
         (mock(move="e2e4").path, nets, "does not load nets through EvalFile"),
