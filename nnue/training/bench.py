@@ -13,8 +13,10 @@ from data_loader.stream import PositionStream
 from nnue.features.listing import list_features
 from nnue.model.lists import as_records
 from nnue.training.learner import Learner
+from nnue.training.meter import Meter
 
 RATE = 1e-4  # the weights must move as in training, and stay as ordinary
+BURST_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,22 @@ class Stage:
 def positions_per_second(learner: Learner, batches: Iterator[torch.Tensor], seconds: float) -> float:
     """Whole steps by the wall clock, after a warm-up."""
 
-    def run(steps: int) -> float:
+    def run(bursts: int, steps: int) -> float:
         _wait(learner.device)
-        start = time.perf_counter()
-        for positions in itertools.islice(batches, steps):
-            learner.step(positions, RATE, 1.0)
-        _wait(learner.device)
-        return (time.perf_counter() - start) / steps
+        start, meter = time.perf_counter(), Meter(learner.device)
+        for _ in range(bursts):
+            for positions in itertools.islice(batches, steps):
+                learner.step(positions, RATE, 1.0)
+            # As in a run, the host sleeps until the burst before is done, which leaves its core to the loader.
+            meter.add(0, steps, learner.take_loss())
+            list(meter.readings())
+        list(meter.readings(everything=True))
+        return (time.perf_counter() - start) / (bursts * steps)
 
-    run(2)
-    warm = run(max(int(seconds / 4 / run(1)), 1))
-    return learner.batch_size / run(max(int(seconds / warm), 2))
+    run(1, 2)
+    steps = max(int(BURST_SECONDS / run(1, 2)), 1)
+    warm = run(2, steps) if steps > 1 else run(1, 1)
+    return learner.batch_size / run(max(int(seconds / warm / steps), 2), steps)
 
 
 def loader_speed(learner: Learner, stream: PositionStream, seconds: float) -> tuple[float, Literal["disk", "decoding"]]:

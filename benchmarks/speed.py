@@ -1,0 +1,95 @@
+"""The tables of docs/speed.md, in millions of trained positions a second.
+
+    python -m benchmarks.speed DATA [train] [variants] [sweep]
+
+train      whole runs of `nnue train` from DATA, by the wall clock, after the first quarter of the run
+variants   streams, fusion levels and options, on positions already on the GPU
+sweep      widths by batch sizes, likewise
+"""
+
+import contextlib
+import csv
+import gc
+import io
+import itertools
+import sys
+import tempfile
+
+import torch
+
+import nnue
+from data_loader import PositionStream
+from nnue.model.choice import ArchitectureSettings
+from nnue.training.bench import positions_per_second
+from nnue.training.compute import ComputeSettings
+from nnue.training.learner import Learner
+from nnue.training.optimizer import OptimizerSettings
+
+GPU = torch.device("cuda", 0)
+# The steps make each run last about four seconds on an H200.
+RUNS = [
+    ("sf19", 131072, 600),
+    ("sf19", 16384, 2800),
+    ("sf15.1", 16384, 6000),
+    ("sf17", 16384, 2800),
+    ("screlu", 16384, 14000),
+]
+VARIANTS = {
+    "default": {},
+    "--streams 1": {"compute": ComputeSettings(streams=1)},
+    "--fusion activation": {"compute": ComputeSettings(fusion="activation")},
+    "--fusion none": {"compute": ComputeSettings(fusion="none")},
+    "--deterministic": {"compute": ComputeSettings(deterministic=True)},
+    "--optimizer-name rangerlite": {"optimizer": OptimizerSettings("rangerlite")},
+    "--gradient-clip 2": {"optimizer": OptimizerSettings(gradient_clip=2.0)},
+}
+
+
+def resident(data):
+    with PositionStream([data], 2**20, device=GPU) as stream:
+        return next(stream).clone()
+
+
+def speed(network, positions, batch_size, **settings):
+    learner = Learner(network, batch_size, GPU, **settings)
+    return f"{positions_per_second(learner, itertools.cycle(positions.split(batch_size)), 0.4) / 1e6:.1f}"
+
+
+def train(data):
+    for arch, batch_size, steps in RUNS:
+        gc.collect()
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+            result = nnue.train(
+                data, arch=arch, batch_size=batch_size, steps=steps, validate_every=steps, out=f"{folder}/run"
+            )
+            with open(result.folder / "metrics.csv") as file:
+                rows = list(csv.DictReader(file))
+        first, last = rows[len(rows) // 4], rows[-3]
+        positions, seconds = (float(last[key]) - float(first[key]) for key in ("positions", "seconds"))
+        print(f"| `{arch}` | {batch_size:,} | {positions / seconds / 1e6:.1f} |", flush=True)
+
+
+def variants(data):
+    positions = resident(data)
+    for arch, batch_size in (("sf19", 131072), ("sf19", 16384), ("sf15.1", 16384)):
+        network = nnue.Network(nnue.preset(arch))
+        for name, settings in VARIANTS.items():
+            print(
+                f"| `{arch}` | {batch_size:,} | {name} | {speed(network, positions, batch_size, **settings)} |",
+                flush=True,
+            )
+
+
+def sweep(data):
+    positions = resident(data)
+    for width in (128, 512, 1024, 3072):
+        network = nnue.Network(ArchitectureSettings("sf15.1", l1=width).build())
+        speeds = [speed(network, positions, batch_size) for batch_size in (1024, 4096, 16384, 131072)]
+        print(f"| {width:,} | {' | '.join(speeds)} |", flush=True)
+
+
+if __name__ == "__main__":
+    print(torch.cuda.get_device_name(GPU))
+    for table in (train, variants, sweep):
+        if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            table(sys.argv[1])
