@@ -129,11 +129,12 @@ def format_fens(records: Records) -> list[str]:
     codes = sum(plane << index for index, plane in enumerate(bits))
     ranks = np.frombuffer(_LETTERS.encode(), np.uint8)[codes].view("S8").reshape(-1, 8)[:, ::-1].tolist()
     states = (records[name].tolist() for name in ("turn", "castling", "en_passant", "clock", "ply"))
-    return [
-        f"{'/'.join(map(_contract, board))} {'wb'[turn]} {_format_castling(rights, board[7], board[0]) if rights else '-'}"
-        f" {_NAMES[target] if target else '-'} {clock} {ply // 2 + 1}"
-        for board, turn, rights, target, clock, ply in zip(ranks, *states, strict=True)
-    ]
+    return list(map(_format, ranks, *states))
+
+
+def _format(ranks: list[bytes], turn: int, castling: int, target: int, clock: int, ply: int) -> str:
+    placement, rights = "/".join(map(_contract, ranks)), castling and _format_castling(castling, ranks[7], ranks[0])
+    return f"{placement} {'wb'[turn]} {rights or '-'} {_NAMES[target] if target else '-'} {clock} {ply // 2 + 1}"
 
 
 @lru_cache(1 << 16)

@@ -127,7 +127,7 @@ class FixedFormat(Format):
     @classmethod
     def encode(cls, records: Records) -> bytes:
         data = np.zeros(cls.size * len(records), np.uint8)
-        if (count := cls.write(np.require(records, requirements="CW"), data)) < len(records):
+        if (count := cls.write(np.require(records, requirements=["C", "W"]), data)) < len(records):
             raise DataError(f"record {count} is not a valid position, so the {cls.name} format cannot hold it")
         return data.tobytes()
 

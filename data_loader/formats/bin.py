@@ -66,7 +66,7 @@ def _read_position(data: np.ndarray, start: int, record: Any) -> bool:
     at += 13
     for place in range(64):
         square = place ^ 56
-        if square == white_king or square == black_king:
+        if type_at(board, square) == KING:
             continue
         code = _peek(data, at, 5)
         at += 1
@@ -106,7 +106,7 @@ def _read(data: np.ndarray, records: Records, sound: np.ndarray) -> None:
 def _write(records: Records, data: np.ndarray) -> int:
     for index in range(len(records)):
         record, start = records[index], _SIZE * index
-        board, move, clock = board_of(record), np.int64(record["move"]), min(np.int64(record["clock"]), 127)
+        board, move, clock = board_of(record), np.int64(record["move"]), np.int64(min(record["clock"], 127))
         if not is_sound(board):
             return index
         kings = of_type(board, KING)

@@ -34,7 +34,7 @@ class Binpack(Format):
     def encode(cls, records: Records) -> bytes:
         return encode(records)
 
-    def find_start(self, content: Content, offset: int) -> int | None:
+    def find_start(self, content: Content, offset: int) -> int:
         for base in range(offset, offset + self.reach, _STEP):
             data = content.read(base, _STEP + HEADER_BYTES)
             at = -1
@@ -47,7 +47,7 @@ class Binpack(Format):
                         return base + at
             if len(data) <= _STEP:
                 return base + len(data)
-        return None
+        return offset + self.reach  # a cut this far into the bad data leaves the last good chunk whole
 
     def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
         records = np.empty(most_positions(len(data)) + 1, RECORD)  # pages that are never written cost nothing

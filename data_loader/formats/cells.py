@@ -13,8 +13,8 @@ _SIDE_RESULTS = {"win": 1, "w": 1, "loss": -1, "l": -1} | dict.fromkeys(_DRAWS, 
 
 
 def is_filler(line: str) -> bool:
-    """Whether the line is blank, a comment or a rule."""
-    return bool(re.fullmatch(r'[\s|,;:="+-]*+|\s*+(#|//).*', line))
+    """Whether the line is blank, a comment, a rule or a Markdown fence."""
+    return bool(re.fullmatch(r'[\s|,;:="+-]*+|\s*+(#|//|```).*', line))
 
 
 def whole_number(text: str, what: str, low: int, high: int) -> int:
@@ -50,7 +50,7 @@ def side_result(text: str) -> int | None:
 def points(text: str) -> float | None:
     """The number in a result cell, if that is what it holds."""
     text = _plainly(text)
-    return float(text) if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", text) else None
+    return float(text) if re.fullmatch(r"[+-]?([0-9]++\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", text) else None
 
 
 @lru_cache(100)

@@ -58,8 +58,9 @@ class Columns:
         """From a table's opening lines, of which `first` is the first with a position in it."""
         sample = [line for line in lines[first:] if PLACEMENT.search(line)]
 
-        def fitness(separator: str | None) -> int:
-            return sum(len(split(line, separator)) >= 3 for line in sample[:50])
+        def fitness(separator: str | None) -> float:
+            """Spaces count for less, as they also stand beside other separators."""
+            return sum(len(split(line, separator)) >= 3 for line in sample[:50]) * (1 if separator else 0.3)
 
         separator = max(("|", "\t", ";", ",", None), key=fitness)
         rows = [row for line in sample if len(row := split(line, separator)) >= 3]

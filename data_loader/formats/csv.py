@@ -44,7 +44,7 @@ class Csv(TextFormat):
         ends = (
             number
             for number, row in enumerate(names)
-            if (row and row == columns.header) or _LABELS_ALONE.search(lines[number])
+            if (row and row == columns.header) or _LABELS_ALONE.search(lines[number][-100:])
         )
         titles = next(ends, first)
         found = cls(columns, len(head) - len(head.split(b"\n", titles)[-1]))

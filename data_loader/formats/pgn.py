@@ -19,6 +19,7 @@ MAX_GAME_BYTES = 1 << 20
 
 _START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1"
 _CHESS = re.compile(r"|standard|normal|chess|from ?position|(chess ?)?960|fischer? ?r?andom|d?frc", re.IGNORECASE)
+_TAG_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*+\[[ \t]*+\w{3,}+[ \t]*+"[^\n]*"[ \t]*+\]', re.MULTILINE)
 _TOKEN = re.compile(
     r"""\s*+(?:
       \[\s*+(?P<tag>\w++)\s*+"(?P<value>[^\n]{0,1000}?)"\s*+\]
@@ -48,12 +49,12 @@ class Pgn(TextFormat):
 
     @classmethod
     def recognise(cls, head: bytes) -> Self | None:
-        if not (tag := re.search(rb'^(?:\xef\xbb\xbf)?[ \t]*+\[[ \t]*+\w++[ \t]*+"', head, re.MULTILINE)):
+        if not (tag := _TAG_LINE.search(head)):
             return None
         found = cls()
         if not re.search(rb"[\[\]{}]", head[: tag.start()]):  # a title, rather than a damaged first game
             found.start = tag.start()
-        if len(head) < HEAD_BYTES and not any(map(len, found.decode(head[found.start :]))):
+        if len(head) < HEAD_BYTES and not any(len(part) for part in found.decode(head[found.start :])):
             raise Unusable(0, "no finished game of this PGN has scores, like {+0.25/18} or { [%eval 0.25] }")
         return found
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,8 @@ def _replay(records: Records, moves: np.ndarray) -> int:
             origin = nth(pieces, number)
             if (file != _ANY and origin & 7 != file) or (rank != _ANY and origin >> 3 != rank):
                 continue
-            special, landing = special_of(record, origin, target), target
+            special = special_of(record, origin, target)
+            landing: Any = target
             if kind == _ANY and type_at(board, origin) == KING and abs(target - origin) == 2:
                 landing = _SHORT if target > origin else _LONG
             if landing >= _SHORT:
