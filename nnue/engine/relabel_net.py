@@ -14,7 +14,7 @@ from nnue.formats.integer import BLOCK, Integers, evaluate, tdiv
 from nnue.formats.net import Net
 from nnue.model.network import Network
 
-GPU_VALUES = 2**25  # accumulator values of one view in a batch, which keeps the GPU's memory under 3 GB
+GPU_VALUES = 2**25  # accumulator values of one view in a batch, which bounds the GPU's memory
 
 
 def relabel_by_net(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from data_loader.stats import describe
 
@@ -27,7 +26,7 @@ def plot_distributions(paths: Sequence[Path]) -> Figure:
         middles = np.add(bins.values, (bins.step - 1) / 2)
         axes.bar(middles, np.divide(bins.counts, max(sum(bins.counts), 1)), bins.step if bins.step > 1 else 0.8)
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+        axes.locator_params(nbins=5, steps=[1, 2, 5])
         if name == "result":
             axes.set_xticks(bins.values, ["loss", "draw", "win"])
     return figure

@@ -97,7 +97,8 @@ def test_an_interrupted_run_leaves_no_engine_and_keeps_what_it_can(tmp_path, moc
 
 def test_chess960_games_are_played_and_stored(tmp_path, stockfish):
     (book := tmp_path / "book.epd").write_text("1rkr4/pppppppp/8/8/8/8/PPPPPPPP/1R3KR1 w GBdb -")
-    assert generate(path := tmp_path / "a.binpack", stockfish, "--book", str(book), "--positions", "300") == 0
+    path = tmp_path / "a.binpack"
+    assert generate(path, stockfish, "--book", str(book), "--positions", "300") == 0
     records = load(path)
     assert len(records) > 280  # a binpack cannot hold Chess960 castling moves
     assert all(to_board(record).is_valid() for record in records)
@@ -106,6 +107,7 @@ def test_chess960_games_are_played_and_stored(tmp_path, stockfish):
 def test_games_run_longer_without_adjudication(tmp_path, stockfish):
     games = []
     for flag in ("--adjudicate", "--no-adjudicate"):
-        assert generate(path := tmp_path / f"a{flag}.binpack", stockfish, flag, "--positions", "1000") == 0
+        path = tmp_path / f"a{flag}.binpack"
+        assert generate(path, stockfish, flag, "--positions", "1000") == 0
         games.append(np.sum(load(path)["ply"] == 8))
     assert games[0] > games[1]
