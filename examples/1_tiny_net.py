@@ -10,7 +10,7 @@ import chess
 import data_loader
 import nnue
 
-run = nnue.train(*sys.argv[1:], arch="screlu", l1=32, steps=200, batch_size=1024, lr=0.01, schedule="cosine")
+run = nnue.train(*sys.argv[1:], arch="screlu", l1=32, steps=100, batch_size=1024, lr=0.01, schedule="cosine")
 
 without_black_queen = data_loader.from_fens([chess.STARTING_FEN.replace("q", "1", 1)])
 print("A queen up is worth", nnue.evaluate(nnue.read_net(run.net), without_black_queen).value[0])

@@ -16,4 +16,4 @@ architecture = nnue.build_architecture(
     name="pairwise",
 )
 
-nnue.train(*sys.argv[1:], arch=architecture, steps=200, batch_size=1024, lr=0.003, schedule="cosine")
+nnue.train(*sys.argv[1:], arch=architecture, steps=100, batch_size=1024, lr=0.003, schedule="cosine")

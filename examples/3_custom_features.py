@@ -22,4 +22,4 @@ def by_distance(piece: nnue.Piece) -> int:
 features = nnue.piece_features("NearKing", 2 * 768, by_distance, factor=piece_square)
 architecture = nnue.build_architecture([features], width=32, name="near-king")
 
-nnue.train(*sys.argv[1:], arch=architecture, steps=200, batch_size=1024, lr=0.01, schedule="cosine")
+nnue.train(*sys.argv[1:], arch=architecture, steps=100, batch_size=1024, lr=0.01, schedule="cosine")

@@ -30,4 +30,4 @@ def cross_entropy(output: Tensor, score: Tensor, result: Tensor) -> Tensor:
     return nn.functional.binary_cross_entropy_with_logits(output, target)
 
 
-nnue.train(*sys.argv[1:], arch=architecture, head=GatedHead(), loss=cross_entropy, steps=200, batch_size=1024, lr=0.01)
+nnue.train(*sys.argv[1:], arch=architecture, head=GatedHead(), loss=cross_entropy, steps=100, batch_size=1024, lr=0.01)

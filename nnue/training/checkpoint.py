@@ -2,7 +2,8 @@
 
 Format 1 holds:
 
-    format, architecture, weights      what to export; all that a reader of nets needs
+    format, architecture, weights      what to export
+    description                        the text for the net file
     settings, custom                   the run's recipe as text; which of "head" and "loss" came from Python
     step, positions, seconds           how far the run has come
     learner, average                   the optimizer's state (None before the first step); the mean of weights

@@ -146,7 +146,7 @@ class TrainingModule(pl.LightningModule):
     def _read(self, *, everything: bool, row_follows: bool = False) -> bool:
         """Take in the finished bursts. False once the loss has stopped being a number."""
         for reading in self._meter.readings(everything=everything):
-            if not math.isfinite(reading.loss):
+            if not (math.isfinite(reading.loss) or self._diverged):
                 self._diverge(reading.step)
             if self._diverged:
                 break
@@ -166,13 +166,9 @@ class TrainingModule(pl.LightningModule):
     def _diverge(self, step: int) -> None:
         with self._noting_errors():
             self._saver.wait()
-        kept = (
-            f"{self.job.folder.checkpoint} holds step {self._saved_step:,}" if self._saved_step else "nothing is saved"
-        )
-        if not self._diverged:
-            self.error = Diverged(
-                f"the loss or a weight became NaN or infinite by step {step:,}; {kept}; try a lower --lr"
-            )
+        kept = f"{self.job.folder.checkpoint} holds step {self._saved_step:,}"
+        kept = kept if self._saved_step and not self.error else "the run is not saved"
+        self.error = Diverged(f"the loss or a weight became NaN or infinite by step {step:,}; {kept}; try a lower --lr")
 
     def _row(self, step: int, validation_loss: float | None = None) -> None:
         stepper = self.stepper

@@ -6,9 +6,9 @@ from pathlib import Path
 from torch import nn
 
 from nnue.errors import NnueError
-from nnue.formats.files import read_weights
+from nnue.formats.files import naming, read_stored
+from nnue.formats.headroom import widened
 from nnue.model.architecture import Architecture
-from nnue.model.choice import ArchitectureSettings
 from nnue.model.network import Network
 from nnue.model.storage import from_plain
 from nnue.training.checkpoint import State, read_checkpoint
@@ -50,7 +50,7 @@ def prepare(
             architecture = net.build()
         network = _resumed(checkpoint, architecture, head, custom)
     else:
-        network = _fresh(run, architecture, net, head)
+        network = _fresh(settings[0], architecture, head, notice)
 
     for each in settings:  # what a Learner would refuse, now rather than when its stage comes
         each.loss.curve(network.architecture)
@@ -120,11 +120,15 @@ def _shapes(architecture: Architecture) -> Architecture:
     return dataclasses.replace(architecture, layers=layers)
 
 
-def _fresh(run: RunSettings, given: Architecture | None, net: ArchitectureSettings, head: nn.Module | None) -> Network:
+def _fresh(settings: Settings, given: Architecture | None, head: nn.Module | None, notice: Notice) -> Network:
+    run = settings.run
     if not run.init:
-        return Network(given or net.build(), head=head, seed=run.seed)
-    architecture, weights = read_weights(run.init, given or net)
-    network = Network(architecture, head=head, seed=run.seed)
+        return Network(given or settings.net.build(), head=head, seed=run.seed)
+    stored = read_stored(run.init, given or settings.net).as_floats()
+    for note in stored.notes:
+        notice(f"{run.init}: {note}")
+    with naming(run.init):
+        network, weights = Network(widened(stored), head=head, seed=run.seed), stored.weights()
     if head is None and any(name.startswith("head.") for name in weights):
         raise NnueError(f"{run.init} has a head of its own; pass the same module to nnue.train as `head`")
     network.load_weights(weights)

@@ -11,7 +11,7 @@ from nnue.training.ranges import flag
 from nnue.training.recipe import ONE_TIME, overlay
 from nnue.training.settings import Options, Settings
 
-SAMPLE_OPTIONS: Options = {"steps": 60, "batch_size": 4096}
+SAMPLE_OPTIONS: Options = {"steps": 40, "batch_size": 4096}
 """With no data named: short enough for two CPU cores."""
 
 _PASSES = 2  # counted before the filters, so the positions that they keep come round many times

@@ -107,6 +107,7 @@ class Stepper:
         return {
             "architecture": to_plain(self._job.architecture),
             "weights": self.weights(),
+            "description": self._job.run.description or "",
             "settings": recipe_text([stage.settings for stage in self._job.stages]),
             "custom": self._job.custom,
             "step": self.step,

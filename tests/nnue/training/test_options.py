@@ -121,7 +121,7 @@ def test_init_takes_the_weights_and_the_architecture_but_no_settings(tiny, games
     old = tiny("old", arch="sf15.1", steps=2, lambda_=0.5, description="the old one")
     copy = train(games, init=f"old/{source}", steps=0, out="copy", description="the old one")
     assert copy.net.read_bytes() == old.net.read_bytes()
-    assert read_net(copy.net).description == "the old one"
+    assert read_net(copy.net).description == read_net("copy/last.ckpt").description == "the old one"
     train(games, init=f"old/{source}", steps=1, out="tuned", batch_size=32, validation_size=0, accelerator="cpu")
     assert (spy.steps[-1].rate, spy.steps[-1].blend, saved("tuned")["step"]) == (8.75e-4, 1, 1)
 
