@@ -62,18 +62,19 @@ def _wing(board: Board, right: int) -> int:
 def _read_position(data: np.ndarray, start: int, record: Any) -> bool:
     at = 8 * start
     turn, white_king, black_king = _peek(data, at, 1), _peek(data, at + 1, 6), _peek(data, at + 7, 6)
-    board, pieces = put(put(EMPTY, white_king, KING, 0), black_king, KING, 1), 2
-    at += 13
-    for place in range(64):
-        square = place ^ 56
-        if type_at(board, square) == KING:
-            continue
-        code = _peek(data, at, 5)
-        at += 1
-        if code & 1:
+    board = put(put(EMPTY, white_king, KING, 0), black_king, KING, 1)
+    first_king, second_king = min(white_king ^ 56, black_king ^ 56), max(white_king ^ 56, black_king ^ 56)
+    at, listed, pieces = at + 13, 0, 2
+    while listed < 62:  # a run of empty squares at a time, as a branch on each would be mispredicted
+        window = _peek(data, at, 17)
+        gap = min(lowest(np.uint64(window | 1 << 12)), 62 - listed)
+        at, listed, code = at + gap, listed + gap, window >> gap & 31
+        if code & 1 and listed < 62:
             if code >> 1 & 7 > 4 or pieces == 32:  # which also keeps the stream within its 32 bytes
                 return False
-            board, pieces, at = put(board, square, (code >> 1 & 7) + 1, code >> 4), pieces + 1, at + 4
+            place = listed + (listed >= first_king)
+            board = put(board, place + (place >= second_king) ^ 56, (code >> 1 & 7) + 1, code >> 4)
+            at, listed, pieces = at + 5, listed + 1, pieces + 1
     if not is_sound(board):
         return False
 

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from data_loader.convert import NO_FILTERS, Conversion, ConvertSettings, convert
 from data_loader.files import expand
@@ -20,9 +21,9 @@ from nnue.errors import NnueError
 class Flags:
     """Convert, merge, filter or shuffle data files. Every record is kept unless a filter is asked for."""
 
-    paths: Positional[tuple[str, ...]]
-    """SOURCE... TARGET. Sources are data files of any format, folders or glob patterns. The target ends in .binpack,
-    .bin, .plain, .bf (bulletformat) or .txt (bullet's text), and then .gz or .zst to compress it."""
+    paths: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE... TARGET")]]
+    """Sources are data files of any format, folders or glob patterns. The target ends in .binpack, .bin, .plain, .bf
+    (bulletformat) or .txt (bullet's text), and then .gz or .zst to compress it."""
     overwrite: bool = False
     """Replace the target if it exists."""
     score_factor: tuple[float, ...] = (1.0,)
@@ -32,6 +33,7 @@ class Flags:
     """Start from the filters that training uses by default, rather than from none."""
     settings: ConvertSettings = field(default_factory=ConvertSettings)
     filters: Filters = NO_FILTERS
+    """All are off unless asked for. Any of them also drops the score 32002, which stands for no score."""
 
     def __post_init__(self) -> None:
         if len(self.paths) < 2:

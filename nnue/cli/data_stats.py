@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Annotated
 
 import numpy as np
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from data_loader.filters import Filters
 from data_loader.stats import Distribution, Stats, describe
@@ -25,7 +26,7 @@ _PLACEHOLDERS = {
 class Flags:
     """Describe a data set: counts, distributions, the scale of its scores, and what each filter keeps."""
 
-    data: Positional[tuple[str, ...]]
+    data: Positional[Annotated[tuple[str, ...], arg(metavar="DATA...")]]
     """Data files of any format, folders or glob patterns."""
     json: bool = False
     """Print one JSON object."""

@@ -27,7 +27,20 @@ FULL_DUMPS = {
     "small-first2000": "0561713155c8ac6ae5caed95be509f81adf0456c70aced5258b2a3e5380ec37a",
     "edge-cases": "04bed066e39971350f1540d2175dbbd200ec282b13447425ad77bdf075aeadb6",
 }
-REAL_FILES = ["stockfish/small.binpack", "stockfish/small-first2000.bin", "stockfish/small-first2000.plain", "bullet/batch.bf", "viri/test-vf.bin", "viri/test-vf.bf", "viri/test-vf.marlin", "viri/test-vf.txt", "pgn/fishtest.pgn", "pgn/openbench-weiss.pgn", "pgn/cutechess-fischerrandom.pgn", "pgn/lichess-annotated.pgn"]
+REAL_FILES = [
+    "stockfish/small.binpack",
+    "stockfish/small-first2000.bin",
+    "stockfish/small-first2000.plain",
+    "bullet/batch.bf",
+    "viri/test-vf.bin",
+    "viri/test-vf.bf",
+    "viri/test-vf.marlin",
+    "viri/test-vf.txt",
+    "pgn/fishtest.pgn",
+    "pgn/openbench-weiss.pgn",
+    "pgn/cutechess-fischerrandom.pgn",
+    "pgn/lichess-annotated.pgn",
+]
 
 
 def check_dumps(path):
@@ -78,5 +91,5 @@ def test_writers_give_the_bytes_of_real_files(tmp_path, real_data, source, refer
 
 @pytest.mark.parametrize("name", ["nets/nn-37f18f62d772.nnue", "nets/pawnocchio-192.bin", "books/UHO_4060_v4-2000.epd"])
 def test_nets_and_books_are_not_taken_for_data(real_data, name):
-    with pytest.raises(DataError, match="not training data|needs a FEN, a score and a result"):
+    with pytest.raises(DataError, match=r"not training data|needs a FEN, a score and a result"):
         DataFile(real_data / name)

@@ -87,7 +87,7 @@ def test_the_header_says_whose_labels_they_are(tmp_path, header, labels):
 
 def test_scores_that_are_plainly_the_movers_are_not_taken_for_whites(tmp_path):
     rows = "4k3/8/8/8/8/8/8/Q3K3 w - - 0 9,900,1\n4k3/8/8/8/8/8/8/Q3K3 b - - 0 9,-900,1\n" * 20
-    with pytest.raises(DataError, match="line 1: .*stm_score"):
+    with pytest.raises(DataError, match=r"line 1: .*stm_score"):
         all_records(saved(tmp_path, rows))
 
 
