@@ -51,9 +51,9 @@ class Filters:
     """Fourth ply of that curve."""
     ply_y4: float = 0.75
     """Share kept at the fourth ply."""
-    pc_filtered: bool | None = None
-    """Sample positions so that their piece counts follow the curve through the --pc-y points. By default this is on
-    unless the early, random, soft early, capture and result filters are all off."""
+    pc_filtered: bool = True
+    """Sample positions so that their piece counts follow the curve through the --pc-y points. This goes off by itself
+    when the early, random, soft early, capture and result filters all are."""
     pc_y0: float = 0.0
     """Wanted weight of positions with 0 pieces."""
     pc_y1: float = 0.4
@@ -86,10 +86,8 @@ class Filters:
 
     @property
     def samples_piece_counts(self) -> bool:
-        if self.pc_filtered is not None:
-            return self.pc_filtered
         skips = self.early_fen_skipping >= 0 or self.random_fen_skipping > 0 or self.soft_early_fen_skipping > 0
-        return skips or self.filtered or self.wld_filtered
+        return self.pc_filtered and (skips or self.filtered or self.wld_filtered)
 
     def unsupported(self, has_moves: bool, has_ply: bool) -> list[str]:
         """The filters that are on but cannot apply to a format that lacks moves or plies."""

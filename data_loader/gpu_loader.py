@@ -70,8 +70,9 @@ class GpuLoader(Loader):
                     ready.append(pending.popleft())
                 self._fill(fetched)
                 sifted = self._sift_round(ready)
-                del ready, fetched  # the round's positions need not outlive it
+                del ready, fetched  # so that two rounds never hold memory at once
                 yield from sifted
+                del sifted
 
     def _fetch(self, block: Block) -> _Fetched:
         source, chunk = block.source, block.chunk

@@ -92,8 +92,11 @@ def draws(
         yield Draw(index, window, sweep, mix(seed, index, drawn, 2), places[index], chunk)
 
 
-def estimate_positions(names: Names) -> int:
-    """Roughly how many positions a pass holds before filtering, from the files' sizes and a sample of each format."""
+def estimate_positions(names: Names, skip_corrupt: bool = True) -> int:
+    """Roughly how many positions a pass holds before filtering, from the files' sizes and a sample of each format.
+
+    Unless `skip_corrupt`, bad data in a sample raises `DataError`.
+    """
     densities: dict[str, float] = {}
     total = 0.0
     for source in open_sources(names, DataSettings(), Audience()):
@@ -102,6 +105,7 @@ def estimate_positions(names: Names) -> int:
             chunk = file.chunk(0) or Chunk(b"", 0)
             file.close()
             size = len(chunk.data) if file.likely_count == 1 else size
-            densities[file.format.name] = len(file.decode(chunk, Losses())) / max(len(chunk.data), 1)
+            records = file.decode(chunk, Losses() if skip_corrupt else None)
+            densities[file.format.name] = len(records) / max(len(chunk.data), 1)
         total += densities[file.format.name] * size
     return round(total)

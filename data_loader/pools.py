@@ -91,6 +91,7 @@ def watched(loader: Loader, sifted: Iterator[Sifted], held_out: bool) -> Iterato
             windows = decoded = kept = 0
             largest = None
         yield window
+        del window  # it would keep a whole round's positions alive through the next
 
 
 def _why_nothing(decoded: int, left: dict[str, int], held_out: bool) -> str:

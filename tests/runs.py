@@ -18,7 +18,7 @@ def flags(**options):
     for name, value in options.items():
         name = name.rstrip("_").replace("_", "-")
         if isinstance(value, bool):
-            words += [f"--{name}", str(value)] if name == "pc-filtered" else [f"--{'' if value else 'no-'}{name}"]
+            words += [f"--{'' if value else 'no-'}{name}"]
         else:
             words += [f"--{name}", str(value)]
     return words

@@ -7,6 +7,7 @@ import pytest
 
 from data_loader import SAMPLE, DataError, DataSettings, Filters, PositionStream
 from data_loader.binpack_writer import encode
+from data_loader.plan import estimate_positions
 from tests.games import DEVICES, EDGE_CASES, as_records, mutations, numbered, served
 
 CHUNKS = [encode(numbered(300, first)) for first in range(0, 1500, 300)]
@@ -43,6 +44,8 @@ def test_damage_is_reported_or_skipped(tmp_path, monkeypatch, damage, window, de
     content, message = DAMAGE[damage]
     path, options = tmp_path / "bad", {"filters": Filters.none(), "device": device}
     path.write_bytes(content)
+    with pytest.raises(DataError, match=message):
+        estimate_positions(path, skip_corrupt=False)
     with PositionStream(path, 500, **options) as stream:
         for _ in range(2):  # asking again gives the same answer
             with pytest.raises(DataError, match=re.escape(f"{path}: {message}")):

@@ -103,9 +103,9 @@ def test_the_sampler_gives_the_wanted_distribution_at_a_steady_rate(filters):
     assert counts / counts.sum() == pytest.approx(wanted / wanted.sum(), rel=0.15)
 
 
-def test_the_sampler_goes_off_with_the_other_filters_unless_asked_for():
+def test_the_sampler_goes_off_with_the_other_filters_or_on_request():
     assert len(kept(sample(), Filters.none())) == len(sample())
-    assert len(kept(sample(), dataclasses.replace(Filters.none(), pc_filtered=True))) < len(sample()) / 5
+    assert len(kept(sample(), dataclasses.replace(Filters.none(), early_fen_skipping=0))) < len(sample()) / 5
     assert len(kept(sample(), Filters(pc_filtered=False))) > 5 * len(kept(sample(), Filters()))
 
 
