@@ -31,16 +31,21 @@ class Head:
 
     def positional(self, x: torch.Tensor, buckets: torch.Tensor, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """The raw output of each position's layer stack."""
+        return self.finish(self._products(x, tensors["dense1_weight"], buckets), buckets, tensors)
+
+    def finish(
+        self, products: torch.Tensor, buckets: torch.Tensor, tensors: Mapping[str, torch.Tensor]
+    ) -> torch.Tensor:
+        """The same, from the first layer's products (positions, outputs)."""
         net = self.architecture
-        activations, first = [], x
+        activations: list[torch.Tensor] = []
+        first = products
         for i, layer in enumerate(net.layers):
             if i:
                 x = torch.cat([activations[source] for source in net.sources(i)], dim=1)
-            weight, bias = tensors[f"dense{i + 1}_weight"], tensors[f"dense{i + 1}_bias"]
-            # Running every stack and then choosing wastes products, but needs no sizes from the device.
-            chosen = buckets[:, None, None].expand(-1, 1, layer.outputs)
-            products = (x @ weight.flatten(0, 1).T).unflatten(1, bias.shape).gather(1, chosen)
-            y = (self._divided(products, layer.divisor) + bias.expand(len(x), -1, -1).gather(1, chosen))[:, 0]
+                products = self._products(x, tensors[f"dense{i + 1}_weight"], buckets)
+            biases = tensors[f"dense{i + 1}_bias"].expand(len(buckets), -1, -1)
+            y = self._divided(products, layer.divisor) + self._chosen(biases, buckets)
             first = first if i else y
             if layer.activation:
                 activations.append(self._hidden(y[:, : net.activated(i)], layer.activation, layer.shift))
@@ -57,6 +62,13 @@ class Head:
         """What stands for 1.0 among the first layer's inputs."""
         first = self.architecture.layers[0]
         return first.bias_scale * first.divisor / first.weight_scale
+
+    def _products(self, x: torch.Tensor, weight: torch.Tensor, buckets: torch.Tensor) -> torch.Tensor:
+        # Running every stack and then choosing wastes products, but needs no sizes from the device.
+        return self._chosen((x @ weight.flatten(0, 1).T).unflatten(1, weight.shape[:2]), buckets)
+
+    def _chosen(self, stacks: torch.Tensor, buckets: torch.Tensor) -> torch.Tensor:
+        return stacks.gather(1, buckets[:, None, None].expand(-1, 1, stacks.shape[2])).squeeze(1)
 
     def _hidden(self, y: torch.Tensor, activation: str, shift: int) -> torch.Tensor:
         linear = self._shifted(y.clamp(0, HIDDEN_CEILING << shift), shift)

@@ -19,7 +19,7 @@ class ComputeSettings:
     """How the step runs."""
 
     backend: Literal["auto", "cuda", "torch"] = "auto"
-    """Our CUDA kernels, or plain torch. auto: the kernels on an NVIDIA GPU."""
+    """Our CUDA kernels, or plain torch. auto: the kernels on an NVIDIA GPU, and torch with Numba loops on a CPU."""
     fusion: Fusion | None = None
     """What runs in our kernels after the transformer: nothing, its activation, or head and loss too. Unset: most."""
     streams: Literal[1, 2] = 2

@@ -15,6 +15,9 @@ from nnue.errors import NnueError
 from nnue.model.lists import CudaLister, TorchLister
 from nnue.model.network import Network
 from nnue.training.compute import ComputeSettings, choose_device
+from nnue.training.cpu.head import CpuHead
+from nnue.training.cpu.lists import CpuLister
+from nnue.training.cpu.optimizer import CpuOptimizer
 from nnue.training.fused_head import FusedHead, transformer_activation
 from nnue.training.loss import CustomLoss, LossSettings
 from nnue.training.optimizer import FusedOptimizer, Optimizer, OptimizerSettings
@@ -46,27 +49,36 @@ class Learner:
         criterion = loss.curve(net) if isinstance(loss, LossSettings) else loss
         built_in = network.head is None and isinstance(loss, LossSettings)
         kernels = compute.uses_kernels(self.device)
+        loops = not kernels and compute.backend == "auto" and self.device.type == "cpu"
         self.fusion = fusion = compute.fusion_for(net, built_in) if kernels else "none"
         self.parallel = kernels and compute.streams == 2 and self.device.type == "cuda"
         streams = "2 streams" if self.parallel else "1 stream"
-        self.description = f"cuda, fusion {fusion}, {streams}" if kernels else f"torch on {self.device.type}"
+        portable = "torch and numba on cpu" if loops else f"torch on {self.device.type}"
+        self.description = f"cuda, fusion {fusion}, {streams}" if kernels else portable
 
         rounded = compute.use_fake_weight_quantization
         packed = kernels and rounded and net.width % 4 == 0
         encoding = Encoding(rounded, packed, half=fusion == "full", fixed_point=kernels and compute.deterministic)
         with self._naming_memory():
             self.store = Store(network, self.device, encoding)
-            self.optimizer = (FusedOptimizer if kernels else Optimizer)(self.store, optimizer)
-            self.lister = CudaLister(net, self.device, True, self.parallel) if kernels else TorchLister(net, True)
+            self.optimizer = (FusedOptimizer if kernels else CpuOptimizer if loops else Optimizer)(
+                self.store, optimizer
+            )
+            self.lister: CudaLister | TorchLister
+            if kernels:
+                self.lister = CudaLister(net, self.device, True, self.parallel)
+            else:
+                self.lister = (CpuLister if loops else TorchLister)(net, True)
             self.positions = torch.zeros((batch_size, WORDS), dtype=torch.int64, device=self.device)
             self.blend = torch.zeros(batch_size, device=self.device)
         if kernels and batch_size * self.lister.tables.slots >= 2**31 - 8:  # type: ignore[union-attr]
             raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
         activation = transformer_activation(net) if fusion == "activation" else None
+        torch_head = CpuHead if loops and network.head is None else TorchHead
         self.head = (
             FusedHead(self.store, criterion)  # type: ignore[arg-type]
             if fusion == "full"
-            else TorchHead(self.store, criterion, compute.use_fake_act_quantization, activation)
+            else torch_head(self.store, criterion, compute.use_fake_act_quantization, activation)
         )
         # A graph would freeze whatever someone's own head or loss decides in Python.
         self.replayed = kernels and built_in and graphs.possible(self.device)

@@ -22,6 +22,9 @@ from nnue.errors import NnueError
 from nnue.training.ranges import flag, require
 from nnue.training.store import Store
 
+# Smaller moments become zero. Idle rows' would decay into denormal numbers, which CPUs crawl through.
+FIRST_FLOOR, SECOND_FLOOR = 1e-25, 1e-35
+
 _OWN_FLAGS = {
     "adamw": ("adamw_beta1", "adamw_beta2", "adamw_eps"),
     "rangerlite": ("pnm_active", "pnm_momentum", "lookahead_alpha", "lookahead_steps"),
@@ -85,7 +88,7 @@ class OptimizerSettings:
         k = self.pnm_momentum if alternate else 0
         shares = (1 + k) / math.hypot(1 + k, k), k / math.hypot(1 + k, k)
         numbers = (beta1**2 if alternate else beta1, beta2, epsilon, *shares, self.lookahead_alpha, self.gradient_clip)
-        return Rule(ranger, alternate, *map(float, numbers), rounded)  # type: ignore[call-arg]
+        return Rule(ranger, alternate, *map(float, numbers), rounded)  # type: ignore[call-arg, arg-type]
 
 
 class Optimizer:
@@ -127,16 +130,28 @@ class Optimizer:
                 self.mean_square.mul_(rule.beta2).add_((1 - rule.beta2) * (norm * shrink) ** 2 / self.values)
                 decay_scale = 1 / max(math.sqrt(self.mean_square.item() / self.corrections[1]), rule.epsilon)
         for key in sorted(store.parameters, key=lambda key: not key.endswith(".factor")):
-            name, (rate, decay) = key.removesuffix(".weight"), self.groups[key]
-            flats = {"weight": store.weights, "gradient": store.gradients, **self.arrays}
-            parts = {role: torch.atleast_1d(store.part(flat, key)) for role, flat in flats.items()}
-            for rows in store.stretches(key):
-                these = {role: part[rows] for role, part in parts.items()}
-                self._move(these, scale, self.rate * rate, decay * decay_scale)
-                if name in store.copies:
-                    store.refresh_rows(name, rows)
-                if self.look_ahead:
-                    these["slow"].copy_(these["weight"])
+            rate, decay = self.groups[key]
+            self.move(key, scale, self.rate * rate, decay * decay_scale)
+
+    def parts(self, key: str) -> dict[str, torch.Tensor]:
+        """A parameter's share of each array that this step uses. "first" is the moment whose turn it is."""
+        flats = {"weight": self.store.weights, "gradient": self.store.gradients, **self.arrays}
+        if self.rule.alternate and self.steps % 2 == 0:
+            flats["first"], flats["other_first"] = flats["other_first"], flats["first"]
+        if not self.look_ahead:
+            flats.pop("slow", None)
+        return {role: torch.atleast_1d(self.store.part(flat, key)) for role, flat in flats.items()}
+
+    def move(self, key: str, scale: float, rate: float, decay: float) -> None:
+        """Update one parameter, by its gradient times `scale`."""
+        name, parts = key.removesuffix(".weight"), self.parts(key)
+        for rows in self.store.stretches(key):
+            these = {role: part[rows] for role, part in parts.items()}
+            self._move_rows(these, scale, rate, decay)
+            if name in self.store.copies:
+                self.store.refresh_rows(name, rows)
+            if self.look_ahead:
+                these["slow"].copy_(these["weight"])
 
     def sum_factors(self) -> None:
         """Complete the gradients: a factor's is the sum over the rows that it is added to."""
@@ -147,16 +162,14 @@ class Optimizer:
                 runs = torch.searchsorted(in_order, torch.arange(len(total), device=total.device))
                 total.copy_(functional.embedding_bag(members, terms.flatten(1), runs, mode="sum").view_as(total))
 
-    def _move(self, these: dict[str, torch.Tensor], scale: float, rate: float, decay: float) -> None:
+    def _move_rows(self, these: dict[str, torch.Tensor], scale: float, rate: float, decay: float) -> None:
         rule, weight, gradient = self.rule, these["weight"], these["gradient"].mul_(scale)
         first, other = these["first"], these.get("other_first")
-        if other is not None and self.steps % 2 == 0:
-            first, other = other, first
         first.lerp_(gradient, 1 - rule.beta1)
         second = these["second"].mul_(rule.beta2).addcmul_(gradient, gradient, value=1 - rule.beta2)
-        if self.steps % 64 < 2:  # idle rows' moments would decay into denormal numbers, which CPUs crawl through
-            first.masked_fill_(first.abs() < 1e-25, 0)
-            second.masked_fill_(second < 1e-35, 0)
+        if self.steps % 64 < 2:
+            first.masked_fill_(first.abs() < FIRST_FLOOR, 0)
+            second.masked_fill_(second < SECOND_FLOOR, 0)
         if decay:
             weight.mul_(1 - rate * decay)
         direction = first if other is None else (first * rule.own_share).sub_(other, alpha=rule.other_share)

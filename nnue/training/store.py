@@ -9,6 +9,7 @@ from cuda_kernels.gradient import settle
 from cuda_kernels.transformer import pack
 from nnue.errors import NnueError
 from nnue.model.network import Network
+from nnue.training.cpu.memory import zeros
 
 
 class Encoding(NamedTuple):
@@ -42,8 +43,8 @@ class Store:
         self.parameters = {key: value for key, value in network.named_parameters() if value.requires_grad}
         self.starts, size = self._lay_out()
 
-        self.weights = torch.zeros(size, device=device)
-        self.buffer = torch.zeros(size + 4, device=device)
+        self.weights = zeros((size,), device)
+        self.buffer = zeros((size + 4,), device)
         self.gradients, self.totals = self.buffer[:size], self.buffer[size:]
         self.sink = torch.zeros_like(self.buffer, dtype=torch.int64) if encoding.fixed_point else self.buffer
         """Where kernels add gradients."""
@@ -71,11 +72,11 @@ class Store:
         return {key: self.part(flat, key) for key in self.parameters}
 
     def stretches(self, key: str) -> list[slice]:
-        """A parameter's first axis in pieces that stay in a CPU's cache, or bound the memory a GPU needs."""
+        """A parameter's first axis in pieces that bound the memory that temporary tensors take."""
         shape = self.parameters[key].shape
         if len(shape) < 2:
             return [slice(None)]
-        rows = max((2**17 if self.weights.is_cpu else 2**24) // max(shape[1:].numel(), 1), 1)
+        rows = max((2**22 if self.weights.is_cpu else 2**24) // max(shape[1:].numel(), 1), 1)
         return [slice(start, start + rows) for start in range(0, shape[0], rows)]
 
     def refresh(self) -> None:
@@ -134,6 +135,6 @@ class Store:
         rows, start = sum(counts), self.starts[f"{names[0]}.weight"]
         self.table_gradients.append(self.sink[start : start + rows * columns].view(rows, columns))
         shape, dtype = ((rows, columns // 2), torch.int32) if packed else ((rows, columns), torch.float32)
-        self.tables.append(self.weights.new_empty(shape, dtype=dtype))
+        self.tables.append(zeros(shape, self.weights.device, dtype))
         for name, spec_shape, copy in zip(names, shapes, self.tables[-1].split(counts), strict=True):
             self.copies[name] = copy.view(*spec_shape[:-1], -1)

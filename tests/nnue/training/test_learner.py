@@ -87,6 +87,29 @@ def test_evaluation_uses_the_slow_weights_and_changes_nothing(device):
     assert torch.equal(learner.store.weights, twin.store.weights)
 
 
+@pytest.mark.parametrize("name", ["sf12", "sf19", "screlu"])
+def test_the_cpus_loops_give_the_same_bits_on_any_number_of_threads(name, monkeypatch):
+    monkeypatch.setattr("nnue.training.cpu.threads.SHARE", 1)
+    weights, before = [], torch.get_num_threads()
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            weights.append(trained(CPU, 3, narrow(name, 80), optimizer="rangerlite").store.weights)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(*weights)
+
+
+@pytest.mark.parametrize("rounding", [True, False])
+def test_the_cpus_loops_and_plain_torch_train_alike(rounding):
+    switches = {"use_fake_act_quantization": rounding, "use_fake_weight_quantization": rounding}
+    loops, plain = (trained(CPU, 2, backend=backend, **switches) for backend in ("auto", "torch"))
+    assert loops.description != plain.description
+    assert float(loops.take_loss()) == pytest.approx(float(plain.take_loss()), rel=1e-5)
+    assert (loops.store.weights - plain.store.weights).abs().mean() < 1e-7
+
+
 @gpu
 @pytest.mark.parametrize("fusion", ["none", "activation", "full"])
 def test_deterministic_runs_repeat_bit_for_bit(fusion, monkeypatch):
@@ -148,7 +171,7 @@ def test_running_out_of_memory_says_what_to_lower():
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**28) / torch.cuda.mem_get_info()[1])
     try:
-        with pytest.raises(NnueError, match="ran out of memory. Lower --batch-size"):
+        with pytest.raises(NnueError, match=r"ran out of memory\. Lower --batch-size"):
             trained(GPU, 1, narrow("screlu", 2048), 131072)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
@@ -158,7 +181,7 @@ def test_a_gpu_without_cupy_names_the_install_command(monkeypatch):
     monkeypatch.setattr(runtime, "available", lambda device: False)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     monkeypatch.setattr(torch.version, "cuda", "12.8")
-    with pytest.raises(NnueError, match="need CuPy.*pip install cupy-cuda12x"):
+    with pytest.raises(NnueError, match=r"need CuPy.*pip install cupy-cuda12x"):
         ComputeSettings().uses_kernels(GPU)
     assert not ComputeSettings(backend="torch").uses_kernels(GPU)
 

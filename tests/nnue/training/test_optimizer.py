@@ -1,4 +1,4 @@
-"""Both optimizers, on both back ends, against their formulas written out in float64."""
+"""Both optimizers, on every back end, against their formulas written out in float64."""
 
 import math
 
@@ -7,9 +7,10 @@ import torch
 
 from nnue.errors import NnueError
 from nnue.training.checking import lively_network
+from nnue.training.compute import ComputeSettings
 from nnue.training.learner import Learner
 from nnue.training.optimizer import OptimizerSettings
-from tests.steps import DEVICES, awkward, narrow
+from tests.steps import CPU, GPU, awkward, narrow
 
 DECAYS = {
     "ft_weight_decay": 0.02,
@@ -82,15 +83,17 @@ class Plain:
             self.slow = dict(w)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("device", "backend"), [(CPU, "auto"), (CPU, "torch"), pytest.param(GPU, "cuda", marks=pytest.mark.gpu)], ids=str
+)
 @pytest.mark.parametrize("case", CASES)
-def test_against_the_formulas(case, device):
+def test_against_the_formulas(case, device, backend):
     net = narrow("sf19") if "everything" in case else awkward()
     settings, generator = OptimizerSettings(**CASES[case]), torch.Generator().manual_seed(0)
     network = lively_network(net)
     for name in ("features0_weight", "dense1_weight", "dense2_weight"):
         network.tensors[name].weight.data *= 30  # up against their limits
-    learner = Learner(network, 1, device, optimizer=settings)
+    learner = Learner(network, 1, device, optimizer=settings, compute=ComputeSettings(backend))
     store, plain = learner.store, Plain(net, learner.network.weights(), settings)
     for step in range(7):
         gradients = {}
@@ -114,6 +117,21 @@ def test_against_the_formulas(case, device):
     for name, tensor in learner.network.tensors.items():
         assert tensor.spec.low <= tensor().min() and tensor().max() <= tensor.spec.high, name
     assert any(tensor().max() == tensor.spec.high for tensor in learner.network.tensors.values())
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_idle_moments_never_become_denormal(backend):
+    settings = OptimizerSettings(adamw_beta1=0.7, adamw_beta2=0.9)
+    learner = Learner(lively_network(narrow("screlu")), 1, CPU, optimizer=settings, compute=ComputeSettings(backend))
+    arrays = learner.optimizer.arrays
+    moments = {name: learner.store.part(arrays[name], "features0_weight.weight") for name in arrays}
+    moments["first"].fill_(1e-16), moments["second"].fill_(1e-31)
+    for _ in range(200):
+        learner.store.totals[1] = 1
+        learner.optimizer.begin(1e-3)
+        learner.optimizer.update()
+        assert all(((one == 0) | (one >= torch.finfo().tiny)).all() for one in moments.values())
+    assert not any(one.any() for one in moments.values())
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,13 @@ import torch
 from nnue.formats.integer import evaluate
 from nnue.formats.net import Net
 from nnue.model.choice import ArchitectureSettings
+from nnue.model.lists import TorchLists
 from nnue.model.network import Network
 from nnue.model.presets import PRESETS, preset
 from nnue.training import checking
 from nnue.training.checking import compare_step, lively_network
 from nnue.training.compute import ComputeSettings
+from nnue.training.cpu.lists import CpuLists
 from nnue.training.learner import Learner
 from nnue.training.loss import LossSettings
 from tests.steps import CPU, DEVICES, GPU, awkward, batch, narrow, records
@@ -27,13 +29,15 @@ def misses(net, positions, device, loss=None, **compute):
 
 
 @pytest.mark.parametrize("name", ["sf12", "sf15", "sf15.1", "sf18", "sf19", "sfnnv20", "screlu"])
-def test_portable_step(name):
-    assert misses(narrow(name), records(33), CPU) == []
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_portable_step(name, backend):
+    assert misses(narrow(name), records(33), CPU, backend=backend) == []
 
 
-def test_portable_step_in_stretches(monkeypatch):
-    monkeypatch.setattr("nnue.training.torch_head.CPU_STRETCH", 20 * 7)
-    assert misses(awkward(), records(33), CPU) == []
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize("activation", ["pairwise", "screlu", "crelu"])
+def test_portable_step_of_awkward_sizes(activation, backend):
+    assert misses(awkward(20, activation), records(33), CPU, backend=backend) == []
 
 
 @gpu
@@ -102,17 +106,21 @@ def test_one_dropped_feature_is_a_miss(device, monkeypatch):
     assert {"psqt", "positional", "gradient of features0_weight.weight"} <= found
 
 
-def test_one_feature_dropped_from_the_backward_pass_alone_is_a_miss(monkeypatch):
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_one_feature_dropped_from_the_backward_pass_alone_is_a_miss(backend, monkeypatch):
     """Even at the tolerance of bfloat16, which is the widest."""
-    from nnue.model.lists import TorchLists
 
     def dropping(self, *arguments):
-        self.rows, self.owners = self.rows[1:], self.owners[1:]
+        if backend == "torch":
+            self.rows, self.owners = self.rows[1:], self.owners[1:]
+        else:
+            self.counts[0] -= 1
         add_rows(self, *arguments)
 
-    add_rows = TorchLists.add_rows
-    monkeypatch.setattr(TorchLists, "add_rows", dropping)
-    errors = {one.what: one.error for one in misses(narrow("sf15.1", 64), records(101), CPU)}
+    lists = TorchLists if backend == "torch" else CpuLists
+    add_rows = lists.add_rows
+    monkeypatch.setattr(lists, "add_rows", dropping)
+    errors = {one.what: one.error for one in misses(narrow("sf15.1", 64), records(101), CPU, backend=backend)}
     assert errors["gradient of features0_weight.weight"] > checking.BFLOAT16 + checking.FLOAT16 + checking.FLOAT32
 
 

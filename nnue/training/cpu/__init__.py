@@ -1,0 +1,1 @@
+"""The heavy passes of the step as Numba loops, for tensors on a CPU."""
