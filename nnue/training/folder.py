@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +54,7 @@ class RunFolder:
         """Make the folder and keep other processes out of it. Unless resuming, it must hold no run."""
         if self.path.exists() and not self.path.is_dir():
             raise NnueError(f"{self.path}: --out must be a folder, and this is a file")
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = self._lock()
         if not lock:
@@ -65,6 +68,8 @@ class RunFolder:
             yield
         finally:
             lock.release()
+            if is_new and {path.name for path in self.path.iterdir()} <= {".lock"}:
+                shutil.rmtree(self.path)
 
     def is_free(self) -> bool:
         if self.path.is_dir() and not self.contents() and (lock := self._lock()):
@@ -90,11 +95,13 @@ class RunFolder:
         self.metrics.unlink(missing_ok=True)
         for events in self.tensorboard.glob(f"events.*.{os.getpid()}"):
             events.unlink()
+        with suppress(OSError):  # it is missing, or holds someone else's files
+            self.tensorboard.rmdir()
 
 
 def new_folder(name: str) -> RunFolder:
     """The first of runs/NAME, runs/NAME-2 ... that holds no run, and in which none is starting."""
-    name = "".join(letter if letter.isalnum() or letter in ".-_" else "-" for letter in name).strip(".")[:60] or "net"
+    name = re.sub(r"[^\w.]+", "-", name).strip(".-")[:60] or "net"
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     return next(folder for each in names if (folder := RunFolder(RUNS / each)).is_free())
 

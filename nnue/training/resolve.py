@@ -36,7 +36,8 @@ def resolve(stages: list[Options], notice: Notice) -> list[Settings]:
     for options in stages:
         _check(Settings.of(options), notice)
     named = dict.fromkeys(options.get(name) for options in stages for name in ("data", "validation_datasets"))
-    sizes = {names: estimate_positions(names) for names in named if names}
+    lenient = any(options.get("skip_corrupt") for options in stages)
+    sizes = {names: estimate_positions(names, skip_corrupt=lenient) for names in named if names}
     # One share for all stages, or a game held out from one might be trained on in the next.
     smallest = min(sizes[options["data"]] for options in stages)
     share = min(max(round(2e7 / max(smallest, 1), 3), 0.002), 0.05)

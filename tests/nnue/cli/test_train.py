@@ -87,6 +87,13 @@ def test_a_mistake_gets_one_message(command, message, capfd):
     assert message in errors
 
 
+def test_data_that_is_bad_from_the_start_gets_nothing_but_its_message(capfd):
+    Path("cut.binpack").write_bytes(data_loader.SAMPLE.read_bytes()[:5000])
+    assert main(["train", "cut.binpack"]) == 2
+    assert capfd.readouterr().out == ""
+    assert not Path("runs").exists()
+
+
 def translated(command):
     notices = []
     return given_options(translate(shlex.split(command), notices.append)), notices

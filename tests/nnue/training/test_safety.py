@@ -112,12 +112,13 @@ def test_two_runs_cannot_share_a_folder(tiny):
 def test_a_run_that_could_not_start_leaves_its_folder_free(tiny):
     with pytest.raises(DataError, match="filters"):
         tiny("run", steps=1, early_fen_skipping=5000, validation_size=64)
+    assert not Path("run").exists()
     assert tiny("run", steps=1).step == 1
 
 
 def test_runs_that_start_together_take_different_folders(tiny):
     with new_folder("screlu --l1 16").held(resume=False):
-        assert tiny(None, steps=0).folder.name.endswith("-2")
+        assert tiny(None, steps=0).folder.name == "screlu-l1-16-2"
 
 
 def test_a_run_is_saved_when_ctrl_c_also_ends_the_reader_of_its_output(tiny, spy, monkeypatch):
