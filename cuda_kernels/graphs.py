@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 
 from cuda_kernels.runtime import debugging
+from cuda_kernels.streams import named_stream
 
 
 def possible(device: torch.device) -> bool:
@@ -17,7 +18,7 @@ def capture(work: Callable[[], object], device: torch.device) -> torch.cuda.CUDA
     """Record `work` without running it. It must have run before."""
     graph = torch.cuda.CUDAGraph()
     # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
-    with torch.cuda.device(device), torch.cuda.graph(graph, None, torch.cuda.Stream(device), "thread_local"):
+    with torch.cuda.device(device), torch.cuda.graph(graph, None, named_stream(device, "capture"), "thread_local"):
         work()
     return graph
 

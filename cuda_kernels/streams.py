@@ -35,7 +35,7 @@ class Fork:
         if not self.parallel:
             yield
             return
-        stream = _stream(self.device, name, urgent)
+        stream = named_stream(self.device, name, urgent)
         stream.wait_stream(torch.cuda.current_stream(self.device))
         self.branches.append(stream)
         with torch.cuda.stream(stream):
@@ -43,5 +43,6 @@ class Fork:
 
 
 @cache
-def _stream(device: torch.device, name: str, urgent: bool) -> torch.cuda.Stream:
+def named_stream(device: torch.device, name: str, urgent: bool = False) -> torch.cuda.Stream:
+    """Each is made once, because torch deals streams from a small pool and would soon repeat one."""
     return torch.cuda.Stream(device, priority=-1 if urgent else 0)
