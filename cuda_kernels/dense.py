@@ -17,7 +17,7 @@ WARPS_WANTED = 1536
 
 
 class Link(NamedTuple):
-    """The part of a dense layer that reads one source: columns `offset` on, of its weights (stacks, outputs, inputs)."""
+    """The part of a dense layer that reads one source, by the columns of its weights from `offset` on."""
 
     activation: Activation
     views: int
@@ -76,5 +76,5 @@ class Link(NamedTuple):
         run = min(max(blocks(count * self.slices, WARPS_WANTED), 4), 32)
         warps = min(self.slices, 4)
         grid = blocks(blocks(count, run) * self.slices, warps)
-        arguments = (source, len(y_gradients), *tiles, count, run, weights, y_gradients, *into)
-        self.kernels.launch("dense_backward", grid, 32 * warps, *arguments)
+        arguments = (source, len(y_gradients), tiles.order, tiles.buckets, count, run, weights, y_gradients)
+        self.kernels.launch("dense_backward", grid, 32 * warps, *arguments, *into)

@@ -15,7 +15,7 @@ PARTS = 4  # of the batch, multiplied side by side: one product has too few outp
 
 
 class HotRows:
-    """The `count` rows that are commonest in one batch. Any choice gives the same sums, so that batch stands for all."""
+    """The `count` rows that are commonest in one batch. Any choice gives the same sums, so one batch will do."""
 
     def __init__(self, lists: torch.Tensor, counts: torch.Tensor, rows: int, count: int) -> None:
         lists, counts, self.parts = lists[:, :16384], counts[:, :16384], math.gcd(lists.shape[1], PARTS)

@@ -75,8 +75,8 @@ class FusedUpdate:
         self.kernels.launch("begin_step", 1, 1, self.step, *map(float, (rate, *corrections, odd, look_ahead)))
 
     def sum_factors(self, gradients: torch.Tensor) -> None:
-        grid, *table = self.tables[0]
-        self.kernels.launch("sum_factors", grid, BLOCK // 4, *table, gradients)
+        grid, table, count = self.tables[0]
+        self.kernels.launch("sum_factors", grid, BLOCK // 4, table, count, gradients)
 
     def scale_gradients(
         self, totals: torch.Tensor, norm: torch.Tensor | None, losses: torch.Tensor, mean: torch.Tensor, values: int
@@ -85,8 +85,8 @@ class FusedUpdate:
 
     def update(self, *arrays: torch.Tensor | None) -> None:
         """`arrays`: weights, gradients, second moments, first moments, the other first moments, slow weights."""
-        for grid, *table in self.tables:
-            self.kernels.launch("update", grid, BLOCK // 4, *table, self.step, *arrays)
+        for grid, table, count in self.tables:
+            self.kernels.launch("update", grid, BLOCK // 4, table, count, self.step, *arrays)
 
 
 class _Table:

@@ -31,7 +31,7 @@ def blocks(items: int, per_block: int) -> int:
 
 
 class Kernels:
-    """The kernels of one .cu file, with `constants` defined as macros. Compiled on first use; CuPy caches the result."""
+    """The kernels of one .cu file, with `constants` defined as macros. Compiled on first use, and cached by CuPy."""
 
     def __init__(self, file: str, **constants: int | float | str) -> None:
         self.file = file

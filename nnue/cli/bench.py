@@ -102,7 +102,7 @@ def describe(report: dict[str, Any]) -> str:
         if speed := report[key + "positions_per_second"]:
             lines.append(f"{label:<22}{speed:>12,.0f} positions/s")
     lines += ["", f"{'stage':<22}{'ms':>9}{'least MB':>10}{'floor ms':>10}{'× floor':>9}"]
-    whole = {key: sum(stage[key] for stage in report["stages"]) for key in ("milliseconds", "bytes")}
+    whole: dict[str, Any] = {key: sum(stage[key] for stage in report["stages"]) for key in ("milliseconds", "bytes")}
     for stage in [*report["stages"], {"name": "whole step", **whole}]:
         time, floor = stage["milliseconds"], 1000 * stage["bytes"] / report["bytes_per_second"]
         lines.append(f"{stage['name']:<22}{time:>9.3f}{stage['bytes'] / 1e6:>10.1f}{floor:>10.3f}{time / floor:>9.1f}")

@@ -40,7 +40,8 @@ def reference_outputs(
     c = {"crelu": c, "screlu": c * c, "pairwise": c[..., :half] * c[..., half:]}[net.activation]
     x = _floor(torch.cat([c[0], c[1]], dim=1), 2**net.shift)
 
-    ys, hidden = [], []
+    ys: list[torch.Tensor] = []
+    hidden: list[torch.Tensor] = []
     for i, layer in enumerate(net.layers):
         if i:
             x = torch.cat([hidden[source] for source in net.sources(i)], dim=1)

@@ -26,7 +26,7 @@ class Weights(nn.Module):
 
     def forward(self, quantise: bool = True) -> torch.Tensor:
         """The tensor in the units of its integers, and with `quantise` exactly those that export would write."""
-        merged = self.weight
+        merged: torch.Tensor = self.weight
         if self.factor is not None and self.factor_rows is not None:
             merged = merged + self.factor.index_select(0, self.factor_rows)
         scaled = merged * self.spec.scale

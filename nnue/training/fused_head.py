@@ -32,11 +32,20 @@ def connections(net: Architecture, buffer: torch.dtype) -> list[Connection]:
         offset = 0
         for source, activation in sources or [(0, transformer_activation(net))]:
             before = net.layers[source - 1]
-            origin = (1, before.outputs, before.bias_scale) if source else (2, net.width, net.scale)
-            shape, scales = (layer.outputs, net.inputs(i), offset), (layer.weight_scale, layer.bias_scale)
-            found.append(
-                Connection(source, i + 1, dense.Link(activation, *origin, *shape, *scales, layer.divisor, buffer))
+            link = dense.Link(
+                activation,
+                views=1 if source else 2,
+                source_width=before.outputs if source else net.width,
+                source_scale=before.bias_scale if source else net.scale,
+                outputs=layer.outputs,
+                inputs=net.inputs(i),
+                offset=offset,
+                weight_scale=layer.weight_scale,
+                bias_scale=layer.bias_scale,
+                divisor=layer.divisor,
+                buffer=buffer,
             )
+            found.append(Connection(source, i + 1, link))
             offset += activation.columns
     return found
 
