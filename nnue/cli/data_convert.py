@@ -13,7 +13,8 @@ from data_loader.files import expand
 from data_loader.filters import Filters, check_range
 from data_loader.formats.source import DataFile
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target, progress, stop_on_signal
+from nnue.cli.long_jobs import progress, stop_on_signal
+from nnue.cli.targets import check_target
 from nnue.errors import NnueError
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target, save_positions
+from nnue.cli.long_jobs import save_positions
+from nnue.cli.targets import check_target
 from nnue.engine.generate import GenerateSettings, generate
 
 

@@ -4,16 +4,17 @@ import itertools
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from data_loader.files import expand
 from data_loader.formats.source import DataFile
 from data_loader.record import Records
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target, save_positions
+from nnue.cli.long_jobs import save_positions
 from nnue.cli.notes import show_notes
+from nnue.cli.targets import check_target
 from nnue.engine.relabel import relabel_by_search
 from nnue.engine.uci import EngineSettings, SearchSettings
 from nnue.engine.units import UnitSettings
@@ -26,10 +27,8 @@ from nnue.model.choice import ArchitectureSettings
 class Flags:
     """Rescore data with a net, or else with a UCI engine's search. Ctrl-C stops early and keeps what is done."""
 
-    source: Positional[str]
-    """A data file of any format, a folder or a glob pattern."""
-    target: Positional[Path]
-    """The file to write. Its extension picks the format."""
+    paths: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE... TARGET")]]
+    """Sources are data files of any format, folders or glob patterns. The target's extension picks its format."""
     overwrite: bool = False
     """Replace the target if it exists."""
     net: Path | None = None
@@ -42,7 +41,9 @@ class Flags:
     units: UnitSettings = field(default_factory=UnitSettings)
 
     def __post_init__(self) -> None:
-        unused = EngineSettings(), SearchSettings(workers=self.search.workers), UnitSettings()
+        if len(self.paths) < 2:
+            raise NnueError("name at least one source, and then the target")
+        unused = EngineSettings(), SearchSettings(num_workers=self.search.num_workers), UnitSettings()
         if self.net and (self.engine, self.search, self.units) != unused:
             raise NnueError("--net scores without an engine; to search with a net, use --option EvalFile=PATH instead")
         if not self.net and (self.architecture.given() or self.accelerator != "auto"):
@@ -51,14 +52,12 @@ class Flags:
 
 def main(arguments: Sequence[str]) -> int:
     flags = parse(Flags, "data relabel", arguments)
-    files = [DataFile(path) for path in expand([flags.source])]
-    check_target(flags.target, [flags.net, *(file.path for file in files)], flags.overwrite)
+    files, target = [DataFile(path) for path in expand(flags.paths[:-1])], Path(flags.paths[-1]).expanduser()
+    check_target(target, [flags.net, *(file.path for file in files)], flags.overwrite)
     blocks = itertools.chain.from_iterable(file.blocks() for file in files)
     if flags.net:
-        return save_positions(flags.target, lambda _: _by_net(blocks, flags))
-    return save_positions(
-        flags.target, lambda stop: relabel_by_search(blocks, flags.engine, flags.search, flags.units, stop)
-    )
+        return save_positions(target, lambda _: _by_net(blocks, flags))
+    return save_positions(target, lambda stop: relabel_by_search(blocks, flags.engine, flags.search, flags.units, stop))
 
 
 def _by_net(blocks: Iterable[Records], flags: Flags) -> Generator[Records, None, None]:

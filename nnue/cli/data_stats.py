@@ -13,6 +13,7 @@ from data_loader.stats import Distribution, Stats, describe
 from nnue.cli.flags import parse
 from nnue.cli.long_jobs import progress
 from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 _PERCENTILES = (5, 25, 50, 75, 95)
 _PLACEHOLDERS = {
@@ -39,8 +40,7 @@ class Flags:
     def __post_init__(self) -> None:
         if not self.data:
             raise NnueError("name at least one data file")
-        if self.sample is not None and self.sample < 1:
-            raise NnueError(f"--sample must be at least 1, not {self.sample}")
+        require(self, "sample", 1)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -17,7 +17,7 @@ from nnue.model.choice import ArchitectureSettings
 
 
 @dataclass(frozen=True)
-class Settings:
+class Flags:
     """Evaluate positions with a net, in the engine's integers, from the side to move's view."""
 
     net: Positional[Path]
@@ -32,22 +32,22 @@ class Settings:
 
 
 def main(arguments: Sequence[str]) -> int:
-    settings = parse(Settings, "eval", arguments)
-    fens = read_fens(settings.fens) if settings.fens else []
-    if settings.fen is not None or not settings.fens:
-        fens.append(chess.STARTING_FEN if settings.fen is None else settings.fen)
+    flags = parse(Flags, "eval", arguments)
+    fens = read_fens(flags.fens) if flags.fens else []
+    if flags.fen is not None or not flags.fens:
+        fens.append(chess.STARTING_FEN if flags.fen is None else flags.fen)
     records = from_fens(fens)
-    net = read_net(settings.net, settings.architecture)
-    show_notes(settings.net, net.notes)
+    net = read_net(flags.net, flags.architecture)
+    show_notes(flags.net, net.notes)
 
     columns = {name: values.tolist() for name, values in evaluate(net, records)._asdict().items()}
     if not (net.architecture.stockfish or net.architecture.psqt):
         columns = {"value": columns["value"]}
-    if not settings.json:
+    if not flags.json:
         print(*(f"{name:>10}" for name in columns), " fen")
     for i, fen in enumerate(fens):
         row = {name: values[i] for name, values in columns.items()}
-        if settings.json:
+        if flags.json:
             print(json.dumps({"fen": fen} | row))
         else:
             print(*(f"{value:>10}" for value in row.values()), "", fen)

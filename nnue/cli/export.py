@@ -1,5 +1,6 @@
 """`nnue export`"""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,8 +10,8 @@ from tyro.conf import Positional, arg
 
 from data_loader.files import expand
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target
 from nnue.cli.notes import show_notes
+from nnue.cli.targets import check_target
 from nnue.engine.loading import how_to_load
 from nnue.errors import NnueError
 from nnue.formats import files
@@ -18,18 +19,22 @@ from nnue.formats.limits import check_limits
 from nnue.formats.net import Net
 from nnue.formats.samples import sample_positions
 from nnue.model.choice import ArchitectureSettings
+from nnue.training.ranges import require
 
 MAX_PERMUTE_POSITIONS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class Flags:
     """Write a checkpoint or a net as a net file."""
 
     source: Annotated[Positional[Path], arg(metavar="SOURCE")]
     """A net file or a checkpoint."""
-    target: Annotated[Positional[Path], arg(metavar="TARGET")]
-    """The file for the engine; a .safetensors file for float weights; or a folder, as with --out-sha."""
+    target: Annotated[Positional[str], arg(metavar="TARGET")]
+    """The file for the engine; a .safetensors file for float weights; or a folder, as with --out-sha. A name
+    that ends in / is a folder, and is made if need be."""
+    overwrite: bool = False
+    """Replace the target if it exists."""
     description: str | None = None
     """Text to store in the file. By default the source's."""
     out_sha: bool = False
@@ -45,8 +50,7 @@ class Settings:
     architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
 
     def __post_init__(self) -> None:
-        if self.permute_positions is not None and not 1 <= self.permute_positions <= MAX_PERMUTE_POSITIONS:
-            raise NnueError(f"--permute-positions must be 1 to {MAX_PERMUTE_POSITIONS}, not {self.permute_positions}")
+        require(self, "permute_positions", 1, MAX_PERMUTE_POSITIONS)
         if not self.permute and (self.permute_positions or self.accelerator != "auto"):
             raise NnueError("--permute-positions and --accelerator need --permute")
         if files.holds_floats(self.target) and (self.out_sha or self.permute):
@@ -54,36 +58,37 @@ class Settings:
 
 
 def main(arguments: Sequence[str]) -> int:
-    settings = parse(Settings, "export", arguments)
-    source, target = settings.source, settings.target
-    folder = target if target.is_dir() else target.parent
-    hash_named = settings.out_sha or target.is_dir()
-    if not folder.is_dir():
-        raise NnueError(f"{target}: there is no folder {folder}")
-    data = expand([settings.permute] if settings.permute else [])
-    if not hash_named:
-        check_target(target, [source, *data], overwrite=True)
+    flags = parse(Flags, "export", arguments)
+    source, target = flags.source, Path(flags.target)
+    is_folder = target.is_dir() or flags.target.endswith(("/", os.sep))
+    hash_named, floats = is_folder or flags.out_sha, not is_folder and files.holds_floats(target)
+    data = expand([flags.permute] if flags.permute else [])
+    if not hash_named:  # a file that is named for its content can replace only its equal
+        check_target(target, [source, *data], flags.overwrite)
 
-    net = files.read_stored(source, settings.architecture)
-    show_notes(source, net.notes)
+    net = files.read_stored(source, flags.architecture)
     with files.naming(target):
-        files.check_extension(net.architecture, target)
-        if settings.description is not None:
-            if not (net.architecture.stockfish or files.holds_floats(target)):
+        if not is_folder:
+            files.check_extension(net.architecture, target)
+        if flags.description is not None:
+            if not (net.architecture.stockfish or floats):
                 raise NnueError("bullet's layout has no place for a description")
-            net = replace(net, description=settings.description)
-    if not files.holds_floats(target):
+            net = replace(net, description=flags.description)
+    show_notes(source, net.notes)
+    if not floats:
         with files.naming(source):
             net = net.as_integers()
-            show_notes(source, _check(net, settings.allow_overflow))
-        if settings.permute:
-            net = _permute(net, settings.permute, settings)
+            show_notes(source, _check(net, flags.allow_overflow))
+        if flags.permute:
+            net = _permute(net, flags.permute, flags)
     if hash_named:
+        folder = target if is_folder else target.parent
+        folder.mkdir(parents=True, exist_ok=True)
         target = files.write_hash_named(net.as_integers(), folder)
     else:
         files.write_net(net, target)
     print(f"Wrote {target}: {net.architecture.name}, {target.stat().st_size:,} bytes")
-    if not files.holds_floats(target):
+    if not floats:
         print(how_to_load(net.architecture, target))
     return 0
 
@@ -97,15 +102,15 @@ def _check(net: Net, allow_overflow: bool) -> list[str]:
         raise NnueError(f"{error}. --allow-overflow writes it all the same") from None
 
 
-def _permute(net: Net, data: Path, settings: Settings) -> Net:
+def _permute(net: Net, data: Path, flags: Flags) -> Net:
     import torch  # slow to load, and only this needs it
 
     from nnue.formats.permute import permute, zero_block_share
 
-    on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
-    if settings.accelerator == "cuda" and not on_gpu:
+    on_gpu = flags.accelerator != "cpu" and torch.cuda.is_available()
+    if flags.accelerator == "cuda" and not on_gpu:
         raise NnueError("--accelerator cuda: PyTorch finds no CUDA GPU")
-    count = settings.permute_positions or (100_000 if on_gpu else 10_000)
+    count = flags.permute_positions or (100_000 if on_gpu else 10_000)
     records = sample_positions([data], count + count // 10 + 1)
     if len(records) < 2:
         raise NnueError(f"{data}: --permute needs more than one position")

@@ -19,7 +19,7 @@ POSITIONS = 1024
 
 
 @dataclass(frozen=True)
-class Settings:
+class Flags:
     """Show a net's architecture, the engines that load it, its weight ranges and its saturation."""
 
     net: Positional[Path]
@@ -30,10 +30,10 @@ class Settings:
 
 
 def main(arguments: Sequence[str]) -> int:
-    settings = parse(Settings, "inspect", arguments)
-    net = read_net(settings.net, settings.architecture)
+    flags = parse(Flags, "inspect", arguments)
+    net = read_net(flags.net, flags.architecture)
     facts = summarise(net, sample_positions([data_loader.SAMPLE], POSITIONS))
-    for line in [json.dumps(facts)] if settings.json else _report(facts):
+    for line in [json.dumps(facts)] if flags.json else _report(facts):
         # Names and descriptions come from the file, and must not steer the terminal.
         print("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line))
     return 0

@@ -1,11 +1,10 @@
-"""What commands that run for minutes share: progress, stopping early, and care for existing files."""
+"""What commands that run for minutes share: showing progress, and stopping early without losing work."""
 
-import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -62,16 +61,6 @@ def stop_on_signal() -> Iterator[threading.Event]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-
-
-def check_target(target: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
-    """Refuse to write over an input, or over anything else unless the user asked for that."""
-    if not target.exists():
-        return
-    if any(path and path.exists() and os.path.samefile(path, target) for path in inputs):
-        raise NnueError(f"{target}: is also an input; choose another name")
-    if not overwrite:
-        raise NnueError(f"{target}: already exists; choose another name, or pass --overwrite")
 
 
 def save_positions(

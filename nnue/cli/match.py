@@ -11,7 +11,8 @@ from tyro.conf import Positional
 
 from data_loader.files import replacing
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target, progress, stop_on_signal
+from nnue.cli.long_jobs import progress, stop_on_signal
+from nnue.cli.targets import check_target
 from nnue.engine import elo
 from nnue.engine.match import MatchSettings, Standing, play_match, to_pgn
 from nnue.errors import NnueError

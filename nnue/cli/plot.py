@@ -13,14 +13,15 @@ from data_loader.errors import DataError
 from data_loader.files import replacing
 from data_loader.formats.source import DataFile
 from nnue.cli.flags import parse
-from nnue.cli.long_jobs import check_target
 from nnue.cli.notes import show_notes
+from nnue.cli.targets import check_target
 from nnue.errors import NnueError
 from nnue.formats.files import read_net
 from nnue.model.choice import ArchitectureSettings
 from nnue.plots.boards import plot_boards
 from nnue.plots.distributions import plot_distributions
 from nnue.plots.losses import metrics_file, plot_losses
+from nnue.training.ranges import require
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 NET_SUFFIXES = (".nnue", ".ckpt", ".pt", ".safetensors")
@@ -35,6 +36,8 @@ class Flags:
     """Run folders or their metrics.csv; or one net or checkpoint; or data files, folders and glob patterns."""
     out: Path = Path("plot.png")
     """The picture to write: .png, .svg or .pdf."""
+    overwrite: bool = False
+    """Replace that file if it exists."""
     king: str | None = None
     """For a net: the square of the own king, as White (default: g1)."""
     neurons: int | None = None
@@ -48,13 +51,12 @@ class Flags:
             raise NnueError(f"{self.out}: --out must end in one of {' '.join(PICTURE_SUFFIXES)}")
         if self.king is not None and not re.fullmatch("[a-hA-H][1-8]", self.king):
             raise NnueError(f"--king must be a square such as g1, not {self.king!r}")
-        if self.neurons is not None and not 1 <= self.neurons <= MOST_NEURONS:
-            raise NnueError(f"--neurons must be from 1 to {MOST_NEURONS}, not {self.neurons}")
+        require(self, "neurons", 1, MOST_NEURONS)
 
 
 def main(arguments: Sequence[str]) -> int:
     flags = parse(Flags, "plot", arguments)
-    check_target(flags.out, flags.inputs, overwrite=True)
+    check_target(flags.out, flags.inputs, flags.overwrite)
     with replacing(flags.out) as file:
         _draw(flags).savefig(file, format=flags.out.suffix[1:].lower(), dpi=110)
     print(f"Wrote {flags.out}")

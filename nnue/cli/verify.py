@@ -16,6 +16,7 @@ from nnue.errors import NnueError
 from nnue.formats.files import read_net
 from nnue.formats.stockfish import VERSIONS
 from nnue.model.choice import ArchitectureSettings
+from nnue.training.ranges import require
 
 EXAMPLES = 5
 
@@ -34,8 +35,7 @@ class Flags:
     architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
 
     def __post_init__(self) -> None:
-        if self.positions is not None and self.positions < 1:
-            raise NnueError(f"--positions must be at least 1, not {self.positions}")
+        require(self, "positions", 1)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -17,6 +17,7 @@ from nnue.engine.pool import map_on_engines
 from nnue.engine.uci import Engine, EngineSettings, Score, SearchSettings
 from nnue.engine.units import Units, UnitSettings
 from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 MOST_SKIPPED = 500
 
@@ -37,10 +38,8 @@ class GenerateSettings:
     units: UnitSettings = field(default_factory=UnitSettings)
 
     def __post_init__(self) -> None:
-        if self.positions < 1:
-            raise NnueError(f"--positions must be at least 1, not {self.positions}")
-        if self.opening_limit < 0:
-            raise NnueError(f"--opening-limit must be at least 0, not {self.opening_limit}")
+        require(self, "positions", 1)
+        require(self, "opening_limit", 0)
 
 
 class _Lopsided(Exception):

@@ -14,6 +14,8 @@ SMALL_PRESET = "sf-small"
 
 def net_path(path: Path) -> str:
     """As an engine should be given it: absolute, for engines look in folders of their own."""
+    if path.is_dir():
+        raise NnueError(f"{path}: it is a folder; name a net in it")
     if not path.is_file():
         raise NnueError(f"{path}: no such file")
     if path.suffix in (".ckpt", ".safetensors"):

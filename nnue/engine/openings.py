@@ -11,6 +11,7 @@ import chess
 
 from data_loader.fen import read_fens
 from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 PLIES_WITHOUT_BOOK = 8
 PLIES_ON_REUSE = 4  # searches are deterministic, so a book line used again would give the same game again
@@ -29,8 +30,7 @@ class OpeningSettings:
     """The same seed gives the same openings."""
 
     def __post_init__(self) -> None:
-        if self.random_plies is not None and not 0 <= self.random_plies <= MOST_PLIES:
-            raise NnueError(f"--random-plies must be from 0 to {MOST_PLIES}, not {self.random_plies}")
+        require(self, "random_plies", 0, MOST_PLIES)
 
 
 def board_from(fen: str) -> chess.Board:

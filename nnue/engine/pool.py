@@ -59,7 +59,7 @@ def map_on_engines(
                 yield pending.popleft().result()
     except BrokenProcessPool:
         if not stop.is_set():  # a scheduler's SIGTERM reaches the workers too
-            raise NnueError("a worker process was killed; if memory ran out, lower --workers") from None
+            raise NnueError("a worker process was killed; if memory ran out, lower --num-workers") from None
     finally:
         holder.close()
         executor.shutdown(cancel_futures=True)

@@ -1,6 +1,5 @@
 """The UCI protocol: starting an engine, setting its options and searching."""
 
-import math
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from tyro.conf import UseAppendAction
 
 from nnue.engine.process import Process
 from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 HANDSHAKE_SECONDS = 10.0
 
@@ -35,8 +35,7 @@ class EngineSettings:
     """Seconds to wait for one answer before giving the engine up as hung."""
 
     def __post_init__(self) -> None:
-        if not 0 < self.timeout < math.inf:
-            raise NnueError(f"--timeout must be above 0, not {self.timeout}")
+        require(self, "timeout", 0, open_low=True)
         for option in self.option:
             if "=" not in option:
                 raise NnueError(f"--option takes NAME=VALUE, not {option!r}")
@@ -52,13 +51,12 @@ class SearchSettings:
     """Nodes to search."""
     move_time: int | None = None
     """Milliseconds to search. Unlike the other limits, this makes results depend on the machine."""
-    workers: int | None = None
+    num_workers: int | None = None
     """Searches to run at once (default: one for each core)."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and value < 1:
-                raise NnueError(f"--{name.replace('_', '-')} must be at least 1, not {value}")
+        require(self, "depth nodes move_time", 1)
+        require(self, "num_workers", 1, 1024)
 
     @property
     def command(self) -> str:
@@ -67,7 +65,7 @@ class SearchSettings:
 
     @property
     def concurrency(self) -> int:
-        return self.workers or (
+        return self.num_workers or (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         )
 

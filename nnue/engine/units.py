@@ -1,6 +1,5 @@
 """From an engine's centipawns to the score units of training data."""
 
-import math
 from dataclasses import dataclass
 
 import chess
@@ -8,7 +7,7 @@ import chess
 from data_loader.filters import NO_SCORE
 from nnue.engine.releases import PLAIN_PAWN, RELEASES, release_named
 from nnue.engine.uci import Score
-from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 MATE = 32000  # less one for each ply until the mate
 LONGEST_MATE = 245  # plies; the loss takes lower scores for evaluations
@@ -23,8 +22,7 @@ class UnitSettings:
     """Score units in 100 centipawns (default: Stockfish's internal units for its releases, else 208)."""
 
     def __post_init__(self) -> None:
-        if self.units_per_pawn is not None and not 0 < self.units_per_pawn < math.inf:
-            raise NnueError(f"--units-per-pawn must be above 0, not {self.units_per_pawn}")
+        require(self, "units_per_pawn", 0, open_low=True)
 
 
 class Units:

@@ -58,7 +58,9 @@ def test_eval_says_what_it_assumed_of_a_bullet_net(run):
 def test_export_keeps_the_bytes_or_sets_the_description(run, small, tmp_path):
     assert "EvalFileSmall" in run("export", "small.nnue", "copy.nnue").out
     assert (tmp_path / "copy.nnue").read_bytes() == (tmp_path / "small.nnue").read_bytes()
-    run("export", "small.nnue", "copy.nnue", "--description", "[b]mine")
+    assert "--overwrite" in run("export", "small.nnue", "copy.nnue", "--description", "[b]mine", status=2).err
+    assert read_net("copy.nnue").description == small.description
+    run("export", "small.nnue", "copy.nnue", "--description", "[b]mine", "--overwrite")
     assert read_net("copy.nnue").description == "[b]mine"
 
 
@@ -68,6 +70,12 @@ def test_export_names_a_file_by_its_hash(run, small, tmp_path, target):
     run("export", "small.nnue", *target)
     [path] = (tmp_path / "out").iterdir()
     assert path.name == f"nn-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}.nnue"
+
+
+def test_export_takes_a_trailing_slash_for_a_folder(run, small, tmp_path):
+    run("export", "small.nnue", "nets/")
+    [path] = (tmp_path / "nets").iterdir()
+    assert path.name.startswith("nn-") and path.read_bytes() == (tmp_path / "small.nnue").read_bytes()
 
 
 def test_export_to_safetensors_keeps_the_floats(run, small):
@@ -97,9 +105,10 @@ def test_export_refuses_a_net_that_overflows(run, small, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("small.nnue ./small.nnue", "also an input"),
+        ("small.nnue ./small.nnue --overwrite", "also an input"),
         ("small.nnue missing/net.nnue", "there is no folder missing"),
         ("missing.nnue net.nnue", "missing.nnue: No such file"),
+        ("missing.nnue nets/", "missing.nnue: No such file"),
         (". net.nnue", "it is a folder"),
         ("small.nnue last.ckpt", "not as .ckpt"),
         ("small.nnue net.nnue --permute missing.binpack", "missing.binpack: no such file"),

@@ -13,7 +13,7 @@ from nnue.cli.main import main
 
 
 def generate(path, engine, *flags):
-    return main(["data", "generate", str(path), "--engine", str(engine), "--depth", "2", "--workers", "1", *flags])
+    return main(["data", "generate", str(path), "--engine", str(engine), "--depth", "2", "--num-workers", "1", *flags])
 
 
 def load(path):
@@ -22,7 +22,7 @@ def load(path):
 
 def test_self_play_is_seeded_and_labelled_for_the_mover(tmp_path, stockfish):
     paths = [tmp_path / f"{name}.binpack" for name in "abc"]
-    for path, flags in zip(paths, [[], ["--workers", "2"], ["--seed", "1"]], strict=True):
+    for path, flags in zip(paths, [[], ["--num-workers", "2"], ["--seed", "1"]], strict=True):
         assert generate(path, stockfish, "--positions", "600", *flags) == 0
     assert paths[0].read_bytes() == paths[1].read_bytes() != paths[2].read_bytes()
 
@@ -82,7 +82,7 @@ def test_existing_data_is_replaced_only_on_request(tmp_path, mock, capsys):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_engine_and_keeps_what_it_can(tmp_path, mock, pytestconfig, number):
     fake, path = mock(fault="hang", searches=300, helper=True), tmp_path / "a.binpack"
-    command = [sys.executable, "-m", "nnue", "data", "generate", path, "--engine", fake.path, "--workers", "1"]
+    command = [sys.executable, "-m", "nnue", "data", "generate", path, "--engine", fake.path, "--num-workers", "1"]
     with subprocess.Popen(command, cwd=pytestconfig.rootpath, process_group=0, stderr=subprocess.PIPE) as child:
         while sum(line.startswith("go") for line in fake.commands()) <= 300:
             assert child.poll() is None

@@ -27,7 +27,7 @@ def nets(tmp_path_factory):
 
 
 def match(engine, *flags):
-    return main(["match", *map(str, flags), "--engine", str(engine), "--depth", "2", "--workers", "1"])
+    return main(["match", *map(str, flags), "--engine", str(engine), "--depth", "2", "--num-workers", "1"])
 
 
 def test_the_better_net_wins_with_both_colours(nets, stockfish, tmp_path, capsys):
@@ -65,6 +65,7 @@ def test_a_net_that_is_not_used_is_an_error(nets, stockfish, mock, tmp_path, cap
     for engine, flags, message in [
         (stockfish, [junk], "junk.nnue: Stockfish 15.1 refused this net"),
         (stockfish, [checkpoint], "nnue export"),
+        (stockfish, [checkpoint.parent], "it is a folder"),
         (stockfish, [tmp_path / "absent"], "absent: no such file"),
         (stockfish, [*nets, "--option", "Use NNUE=false"], "does not report that it is using this net"),
         (mock(move="e2e4").path, nets, "does not load nets through EvalFile"),

@@ -38,6 +38,15 @@ def test_a_net_gives_the_integer_evaluators_values(tmp_path, sample):
     assert (relabelled(tmp_path, records, "--net", tmp_path / "net.nnue") == expected).all()
 
 
+def test_several_sources_are_merged_in_order(tmp_path, sample):
+    write_net(net := synthetic_net(ArchitectureSettings("screlu", l1=16).build()), path := tmp_path / "net.safetensors")
+    files = [str(tmp_path / name) for name in ("b.bin", "a.bin", "new.bin")]
+    write_records(files[0], [sample[:30]])
+    write_records(files[1], [sample[30:50]])
+    assert main(["data", "relabel", *files, "--net", str(path)]) == 0
+    assert (next(read_records(files[2]))["score"] == evaluate(net, sample[:50]).value).all()
+
+
 @pytest.mark.parametrize("name", ["sf15.1", "sf19", "screlu"])
 def test_the_training_model_gives_the_same_values(sample, name):
     net, records = synthetic_net(ArchitectureSettings(name, l1=32).build(), name), sample[:20000:20].copy()
@@ -55,7 +64,7 @@ def test_the_gpu_gives_the_same_values(sample, name):
 def test_an_engine_gives_scores_like_those_it_gave_in_play(tmp_path, sample, stockfish):
     records = sample[:15000:100].copy()
     old, records["score"] = records["score"].copy(), 0
-    one, two = (relabelled(tmp_path, records, "--engine", stockfish, "--depth", 4, "--workers", n) for n in (1, 2))
+    one, two = (relabelled(tmp_path, records, "--engine", stockfish, "--depth", 4, "--num-workers", n) for n in (1, 2))
     assert (one == two).all()
     old, new = old.clip(-2000, 2000).astype(float), one.clip(-2000, 2000).astype(float)
     assert 0.9 < (old @ new) / (old @ old) < 1.1
@@ -65,7 +74,7 @@ def test_positions_that_need_no_search(tmp_path, mock):
     mate, stalemate, impossible = "R6k/8/6K1/8/8/8/8/8 b", "7k/8/6Q1/8/8/8/8/K7 b", "R6k/8/6K1/8/8/8/8/8 w"
     records, fake = from_fens([mate, stalemate, impossible, *["7k/8/8/8/8/8/P7/K7 w"] * 2]), mock()
     records["score"][3] = NO_SCORE
-    scores = relabelled(tmp_path, records, "--engine", fake.path, "--workers", 1)
+    scores = relabelled(tmp_path, records, "--engine", fake.path, "--num-workers", 1)
     assert scores.tolist() == [-32000, 0, NO_SCORE, NO_SCORE, 104]
     assert fake.commands().count("go nodes 5000") == 1
 

@@ -83,7 +83,7 @@ def test_the_inputs_pick_the_picture(tmp_path):
     ]
     pictures = []
     for words in commands:
-        assert main(["plot", *map(str, words), "--out", str(tmp_path / "out.png")]) == 0
+        assert main(["plot", *map(str, words), "--out", str(tmp_path / "out.png"), "--overwrite"]) == 0
         pictures.append(imread(tmp_path / "out.png"))
     assert len({picture.shape for picture in pictures}) == 4
     write_net(small_net("sf15.1"), net := tmp_path / "net.nnue")
@@ -106,3 +106,9 @@ def test_bad_inputs_get_a_message_and_leave_no_picture(tmp_path, capsys):
         assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("*.png*"))
     assert main(["plot", str(run), "--out", str(run / "metrics.csv")]) == 2
+
+
+def test_an_existing_picture_is_kept(tmp_path, capsys):
+    (picture := tmp_path / "out.png").write_text("old")
+    assert main(["plot", str(make_run(tmp_path / "run")), "--out", str(picture)]) == 2
+    assert "--overwrite" in capsys.readouterr().err and picture.read_text() == "old"
