@@ -1,6 +1,5 @@
 """`nnue data convert`"""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from data_loader.filters import Filters, check_range
 from data_loader.formats.source import DataFile
 from nnue.cli.flags import parse
 from nnue.cli.long_jobs import progress, stop_on_signal
+from nnue.cli.notes import show_notes
 from nnue.cli.targets import check_target
 from nnue.errors import NnueError
 
@@ -66,8 +66,7 @@ def main(arguments: Sequence[str]) -> int:
 
     with stop_on_signal() as stop, progress("positions") as show:
         outcome = convert(sources, target, flags.settings, flags.filters, report)
-    for warning in outcome.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    show_notes(outcome.warnings)
     share = f" of {outcome.read:,}" if outcome.written < outcome.read else ""
     print(f"Wrote {outcome.written:,}{share} positions to {target}")
     return 0

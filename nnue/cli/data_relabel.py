@@ -67,5 +67,5 @@ def _by_net(blocks: Iterable[Records], flags: Flags) -> Generator[Records, None,
 
     assert flags.net
     net = read_net(flags.net, flags.architecture)
-    show_notes(flags.net, net.notes)
+    show_notes(net.notes, flags.net)
     return relabel_by_net(blocks, net, choose_device(flags.accelerator), flags.search.concurrency)

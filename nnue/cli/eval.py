@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
         fens.append(chess.STARTING_FEN if flags.fen is None else flags.fen)
     records = from_fens(fens)
     net = read_net(flags.net, flags.architecture)
-    show_notes(flags.net, net.notes)
+    show_notes(net.notes, flags.net)
 
     columns = {name: values.tolist() for name, values in evaluate(net, records)._asdict().items()}
     if not (net.architecture.stockfish or net.architecture.psqt):

@@ -74,11 +74,11 @@ def main(arguments: Sequence[str]) -> int:
             if not (net.architecture.stockfish or floats):
                 raise NnueError("bullet's layout has no place for a description")
             net = replace(net, description=flags.description)
-    show_notes(source, net.notes)
+    show_notes(net.notes, source)
     if not floats:
         with files.naming(source):
             net = net.as_integers()
-            show_notes(source, _check(net, flags.allow_overflow))
+            show_notes(_check(net, flags.allow_overflow), source)
         if flags.permute:
             net = _permute(net, flags.permute, flags)
     if hash_named:

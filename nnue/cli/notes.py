@@ -1,10 +1,10 @@
-"""Remarks about a file, kept out of a command's output."""
+"""Remarks that are no errors, kept out of a command's output."""
 
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 
-def show_notes(path: Path, notes: Iterable[str]) -> None:
+def show_notes(notes: Iterable[str], about: Path | None = None) -> None:
     for note in notes:
-        print(f"{path}: {note}", file=sys.stderr)
+        print(f"Note: {about}: {note}" if about else f"Note: {note}", file=sys.stderr)

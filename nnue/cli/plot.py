@@ -68,7 +68,7 @@ def _draw(flags: Flags) -> Figure:
         if len(flags.inputs) > 1:
             raise NnueError(f"a net is drawn alone, and there are {len(flags.inputs)} inputs")
         net = read_net(flags.inputs[0], flags.architecture)
-        show_notes(flags.inputs[0], net.notes)
+        show_notes(net.notes, flags.inputs[0])
         return plot_boards(net, chess.parse_square((flags.king or "g1").lower()), flags.neurons or 8)
     metrics = {path: metrics_file(path) for path in flags.inputs}
     if not any(metrics.values()):

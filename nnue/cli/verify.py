@@ -9,6 +9,7 @@ from tyro.conf import Positional
 from data_loader.fen import read_fens
 from nnue.cli.flags import parse
 from nnue.cli.notes import show_notes
+from nnue.engine.loading import NetRefused
 from nnue.engine.openings import board_from
 from nnue.engine.uci import EngineSettings
 from nnue.engine.verify import verify
@@ -42,13 +43,17 @@ def main(arguments: Sequence[str]) -> int:
     flags = parse(Flags, "verify", arguments)
     boards = [board_from(fen) for fen in read_fens(flags.fens)[: flags.positions]] if flags.fens else None
     net = read_net(flags.net, flags.architecture)
-    show_notes(flags.net, net.notes)
     if net.architecture.layout != "stockfish":
         raise NnueError(f"{flags.net}: is no Stockfish net; compare your engine's output with `nnue eval`")
+    show_notes(net.notes, flags.net)
     with open(flags.net, "rb") as file:
         is_net_file = int.from_bytes(file.read(4), "little") in VERSIONS
 
-    report = verify(net, flags.net if is_net_file else None, flags.engine, boards, flags.positions or 1000)
+    try:
+        report = verify(net, flags.net if is_net_file else None, flags.engine, boards, flags.positions or 1000)
+    except NetRefused as error:  # which names a temporary file, for a checkpoint
+        fits = f"{net.architecture.name} loads in {net.architecture.engines}"
+        raise NnueError(f"{flags.net}: {error.engine} refused this net; {fits}") from None
     for fen, quantity, ours, theirs in report.differences[:EXAMPLES]:
         print(f"{fen}: {quantity} is {theirs} in the engine and {ours} here")
     found = f"{len(report.differences):,} differences" if report.differences else "No difference"

@@ -12,6 +12,12 @@ from nnue.model.presets import preset
 SMALL_PRESET = "sf-small"
 
 
+class NetRefused(NnueError):
+    def __init__(self, path: str, engine: str) -> None:
+        super().__init__(f"{path}: {engine} refused this net; `nnue inspect` shows which engines load it")
+        self.engine = engine
+
+
 def net_path(path: Path) -> str:
     """As an engine should be given it: absolute, for engines look in folders of their own."""
     if path.is_dir():
@@ -32,9 +38,7 @@ def confirm_net(engine: Engine, path: str | None) -> None:
         output = engine.think("startpos", "go depth 1")
     except EngineExited as error:
         if path and f"{path} was not loaded" in error.output:
-            raise NnueError(
-                f"{path}: {engine.name} refused this net; `nnue inspect` shows which engines load it"
-            ) from None
+            raise NetRefused(path, engine.name) from None
         if "was not loaded" in error.output:
             raise NnueError(
                 f"{error}; this build lacks that net, so name one with --option EvalFile=... or EvalFileSmall=..."

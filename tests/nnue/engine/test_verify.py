@@ -76,6 +76,9 @@ def test_what_cannot_be_compared_gets_a_message(net_file, stockfish, mock, tmp_p
     write_net(synthetic_net(preset("sf-small")), small := tmp_path / "small.nnue")
     assert run(small, stockfish) == 2
     assert "small.nnue: Stockfish 15.1 refused this net" in capsys.readouterr().err
+    write_net(synthetic_net(preset("sf-small")), floats := tmp_path / "small.safetensors")
+    assert run(floats, stockfish) == 2
+    assert "safetensors: Stockfish 15.1 refused this net; sf-small loads in Stockfish 16.1" in capsys.readouterr().err
     assert run(net_file, mock(move="e2e4").path, "--positions", 2) == 2
     assert "does not answer `eval` as Stockfish" in capsys.readouterr().err
 
