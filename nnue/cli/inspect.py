@@ -42,7 +42,7 @@ def main(arguments: Sequence[str]) -> int:
 def _report(facts: dict[str, Any]) -> list[str]:
     layers = (f"{one['inputs']} -> {one['outputs']} {one['activation'] or ''}".strip() for one in facts["layers"])
     about = {
-        "Architecture": facts["architecture"],
+        "Architecture": facts["arch"],
         "Loads in": facts["engines"],
         "Description": facts["description"],
         "Inputs": " + ".join(f"{one['name']} ({one['rows']:,})" for one in facts["features"]),
@@ -64,6 +64,6 @@ def _report(facts: dict[str, Any]) -> list[str]:
         f"On {facts['positions']:,} sample positions:",
         f"  {facts['accumulators_at_ceiling']:.1%} of accumulators are at the ceiling",
         f"  {facts['activations_zero']:.1%} of activations are zero, and {facts['activations_always_zero']} always are",
-        *(f"  {what} reaches {one['peak']:,} (limit {one['limit']:,})" for what, one in facts["peaks"].items()),
+        *("  {name} reaches {peak:,} (limit {limit:,})".format(**one) for one in facts["peaks"]),
     ]
     return lines + [""] * bool(facts["notes"]) + [f"Note: {note}" for note in facts["notes"]]

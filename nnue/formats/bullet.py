@@ -111,6 +111,7 @@ def _with_assumptions(net: Net, found: ArchitectureSettings, given: Architecture
     }
     assumed += [words for words, value in defaults.items() if value is None]
     note = f"bullet's layout has no header; read as {architecture.name}, assuming {'; '.join(assumed)}"
+    note += ". If it was trained otherwise, give those flags or name its checkpoint"
     return replace(net, notes=(note,)) if assumed else net
 
 

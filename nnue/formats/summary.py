@@ -13,10 +13,10 @@ from nnue.formats.net import Net
 def summarise(net: Net, records: Records) -> dict[str, Any]:
     """`records` are the positions on which activations and peaks are measured."""
     architecture = net.architecture
-    seen = trace(net, records)
+    seen, peaks = trace(net, records), measure_peaks(net, records)
     zero = (seen.activations == 0).reshape(-1, architecture.view_outputs)
     return {
-        "architecture": architecture.name,
+        "arch": architecture.name,
         "engines": architecture.engines,
         "layout": architecture.layout,
         "description": net.description,
@@ -35,7 +35,7 @@ def summarise(net: Net, records: Records) -> dict[str, Any]:
         "accumulators_at_ceiling": float((seen.accumulators >= architecture.ceiling).mean()),
         "activations_zero": float(zero.mean()),
         "activations_always_zero": int(zero.all(0).sum()),
-        "peaks": {what: {"peak": peak, "limit": limit} for what, (peak, limit) in measure_peaks(net, records).items()},
+        "peaks": [{"name": name, "peak": peak, "limit": limit} for name, (peak, limit) in peaks.items()],
         "notes": [*net.notes, *weight_warnings(net)],
     }
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import chess
 import numpy as np
@@ -52,7 +53,7 @@ def test_eval_says_what_it_assumed_of_a_bullet_net(run):
     plain, scaled = run("eval", "net.bin", "--json"), run("eval", "net.bin", "--json", "--eval-scale", 4000)
     row = json.loads(plain.out)
     assert row == {"fen": chess.STARTING_FEN, "value": int(json.loads(scaled.out)["value"] / 10)} and row["value"]
-    assert "--eval-scale 400" in plain.err and "--eval-scale 400\n" not in scaled.err
+    assert "--eval-scale 400" in plain.err and "--eval-scale 400." not in scaled.err
 
 
 def test_export_keeps_the_bytes_or_sets_the_description(run, small, tmp_path):
@@ -125,7 +126,10 @@ def test_inspect(run, small):
     small.tensors["dense2_weight"][:2] = 127
     write_net(replace(small, description="\x1b[2J[red]"), "small.nnue")
     facts = json.loads(run("inspect", "small.nnue", "--json").out)
-    assert (facts["architecture"], facts["width"], facts["buckets"]) == ("sf-small", 128, 8)
+    assert (facts["arch"], facts["width"], facts["buckets"]) == ("sf-small", 128, 8)
     assert [facts["tensors"]["dense2_weight"][key] for key in ("min", "max", "saturated")] == [-20, 127, 0.25]
+    manual = (Path(__file__).parents[3] / "docs/nets.md").read_text(encoding="utf-8")
+    keys = [*facts, *facts["features"][0], *facts["layers"][0], *facts["tensors"]["dense2_weight"], *facts["peaks"][0]]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
     text = run("inspect", "small.nnue").out
     assert "Stockfish 16.1 to 18" in text and "25.00%" in text and r"\x1b[2J[red]" in text
