@@ -138,12 +138,9 @@ class DataFile:
             self._content.close()
 
 
-def read_records(path: str | os.PathLike[str], losses: Losses | None = None) -> Iterator[Records]:
-    """The records of a file of any format, unfiltered, in blocks in file order.
-
-    Bad data raises `DataError`, unless there are `losses` to count it in.
-    """
-    return DataFile(path).blocks(losses)
+def read_records(path: str | os.PathLike[str]) -> Iterator[Records]:
+    """The records of a file of any format, unfiltered, in blocks in file order. Bad data raises `DataError`."""
+    return DataFile(path).blocks()
 
 
 def _identify(path: Path) -> tuple[Format, str | None, str | None]:

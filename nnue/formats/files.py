@@ -14,7 +14,6 @@ import numpy as np
 from data_loader.files import replacing
 from nnue.errors import NnueError
 from nnue.formats import bullet, floats, stockfish
-from nnue.formats.headroom import widened
 from nnue.formats.net import FloatNet, Net
 from nnue.formats.recognise import Choice, read_stockfish
 from nnue.model.architecture import Architecture
@@ -34,13 +33,6 @@ def read_net(path: PathLike, architecture: Choice = None) -> Net:
     net = read_stored(path, architecture)
     with naming(path):
         return net.as_integers()
-
-
-def read_weights(path: PathLike, architecture: Choice = None) -> tuple[Architecture, dict[str, Tensor]]:
-    """Float weights to train on from, and their architecture with limits wide enough that training clips none."""
-    net = read_stored(path, architecture).as_floats()
-    with naming(path):
-        return widened(net), net.weights()
 
 
 def read_stored(path: PathLike, choice: Choice = None) -> Net | FloatNet:

@@ -25,7 +25,7 @@ BINARY = ["binpack", "bin", "bullet", "marlin", "viri"]
 
 def salvaged(path):
     losses = Losses()
-    return np.concatenate([stored("bin")[:0], *read_records(path, losses)]), losses
+    return np.concatenate([stored("bin")[:0], *DataFile(path).blocks(losses)]), losses
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -7,7 +7,7 @@ import pytest
 
 from data_loader.errors import DataError
 from data_loader.formats.base import Losses
-from data_loader.formats.source import DataFile, read_records
+from data_loader.formats.source import DataFile
 from tests.games import all_records
 from tests.samples import encoded, saved, stored
 
@@ -125,7 +125,7 @@ def test_a_bad_line_is_named_or_skipped(tmp_path, good, old, new, line, cause):
     path, losses = saved(tmp_path, good * 2 + good.replace(old, new) + good), Losses()
     with pytest.raises(DataError, match=f"{path}: line {2 * good.count(chr(10)) + line}: .*{re.escape(cause)}"):
         all_records(path)
-    assert np.concatenate(list(read_records(path, losses)))["score"].tolist() == [5] * 3
+    assert np.concatenate(list(DataFile(path).blocks(losses)))["score"].tolist() == [5] * 3
     assert losses.bytes == len(good.replace(old, new))
 
 

@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from nnue.errors import NnueError
-from nnue.formats.files import read_net, read_weights, write_net, write_weights
+from nnue.formats.files import read_net, read_stored, write_net, write_weights
+from nnue.formats.headroom import widened
 from nnue.formats.net import Net
 from nnue.model.choice import ArchitectureSettings as Flags
 from nnue.model.storage import to_plain
@@ -51,6 +52,12 @@ def test_a_weight_that_does_not_fit_is_named(value, message):
     weights["dense2_weight.weight"][3, 2, 1] = value
     with pytest.raises(NnueError, match=f"dense2_weight {message}"):
         Net.from_weights(SMALL, weights)
+
+
+def read_weights(path):
+    """As --init reads them."""
+    net = read_stored(path).as_floats()
+    return widened(net), net.weights()
 
 
 def test_our_checkpoint(tmp_path):

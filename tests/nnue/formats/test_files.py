@@ -13,7 +13,8 @@ import pytest
 from data_loader.fen import from_fens
 from nnue.errors import NnueError
 from nnue.formats import leb128
-from nnue.formats.files import read_net, read_weights, write_net
+from nnue.formats.files import read_net, read_stored, write_net
+from nnue.formats.headroom import widened
 from nnue.formats.integer import evaluate
 from nnue.formats.limits import check_limits
 from nnue.formats.net import Net
@@ -145,7 +146,8 @@ def test_the_net_that_stockfish_exports(stockfish, tmp_path):
     assert ["SIMD" in warning for warning in check_limits(net)] == [True, True]
 
     # Fine-tuning starts from exactly this net, though it lies outside the preset's limits.
-    architecture, weights = read_weights(tmp_path / "real.nnue")
+    floats = read_stored(tmp_path / "real.nnue").as_floats()
+    architecture, weights = widened(floats), floats.weights()
     for name, tensor in Net.from_weights(architecture, weights).tensors.items():
         assert np.array_equal(tensor, net.tensors[name])
         assert architecture.tensors[name].low <= tensor.min() and tensor.max() <= architecture.tensors[name].high
