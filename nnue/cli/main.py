@@ -1,6 +1,7 @@
 """The `nnue` command: picks a subcommand, and turns users' mistakes into one message and exit status 2."""
 
 import importlib
+import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
@@ -31,12 +32,22 @@ def usage() -> str:
     return f"usage: nnue COMMAND [--help] ...\n\n{rows}"
 
 
+def version() -> str:
+    try:
+        return f"nnue-lightning {importlib.metadata.version('nnue-lightning')}"
+    except importlib.metadata.PackageNotFoundError:
+        return "nnue-lightning, from a checkout that is not installed"
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     length = 2 if words[:1] == ["data"] else 1
     command = " ".join(words[:length])
+    if command == "--version":
+        print(version())
+        return 0
     if command not in COMMANDS:
-        if command.removeprefix("data").strip() in ("", "-h", "--help"):
+        if command.removeprefix("data").strip() in ("", "help", "-h", "--help"):
             print(usage(), end="")
             return 0
         print(f"nnue: there is no command {command!r}\n\n{usage()}", end="", file=sys.stderr)

@@ -1,0 +1,23 @@
+import importlib.metadata
+
+import pytest
+
+from nnue.cli.main import COMMANDS, main
+
+
+@pytest.mark.parametrize("words", [[], ["help"], ["--help"], ["data"]])
+def test_the_commands_are_listed(words, capsys):
+    assert main(words) == 0
+    text = capsys.readouterr().out
+    assert all(command in text for command in COMMANDS)
+
+
+def test_an_unknown_command_is_a_mistake(capsys):
+    assert main(["data", "stat"]) == 2
+    assert "there is no command 'data stat'" in capsys.readouterr().err
+
+
+def test_the_version_is_the_installed_packages(monkeypatch, capsys):
+    monkeypatch.setattr(importlib.metadata, "version", {"nnue-lightning": "1.2.3"}.get)
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == "nnue-lightning 1.2.3\n"
