@@ -26,6 +26,17 @@ class Shape(NamedTuple):
     floor: bool
 
 
+class Inputs(NamedTuple):
+    """What both passes read."""
+
+    shape: Shape
+    order: np.ndarray
+    """The positions stack by stack, which keeps one stack's weights in the cache."""
+    buckets: np.ndarray
+    sums: np.ndarray
+    weight: np.ndarray
+
+
 class CpuHead(TorchHead):
     """For a net with the built-in head."""
 
@@ -50,17 +61,17 @@ class _FirstLayer(torch.autograd.Function):
         shape = Shape(
             net.activation == "crelu", net.width - net.view_outputs, *numbers, head.quantise and net.shift > 0
         )
-        # Taking positions stack by stack keeps one stack's weights in the cache.
-        ctx.arguments = shape, np.argsort(buckets.numpy(), kind="stable"), buckets, sums.detach(), weight.detach()
+        arrays = (one.detach().numpy() for one in (buckets, sums, weight))
+        ctx.inputs = Inputs(shape, np.argsort(buckets.numpy(), kind="stable"), *arrays)
         products = sums.new_empty((len(buckets), weight.shape[1]))
-        spread(_forward, len(buckets), products.numel() * weight.shape[2], *ctx.arguments, products)
+        spread(_forward, len(buckets), products.numel() * weight.shape[2], ctx.inputs, products)
         return products
 
     @staticmethod
     def backward(ctx: Any, gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None, None]:
-        sums, weight = ctx.arguments[-2:]
+        sums, weight = torch.from_numpy(ctx.inputs.sums), torch.from_numpy(ctx.inputs.weight)
         by_weight, inputs = torch.zeros_like(weight), weight.shape[2]
-        spread(_backward, inputs, gradients.numel() * inputs, *ctx.arguments, gradients.contiguous(), by_weight)
+        spread(_backward, inputs, gradients.numel() * inputs, ctx.inputs, gradients.contiguous(), by_weight)
         return sums, by_weight, None, None
 
 
@@ -98,17 +109,9 @@ def _dot(x: np.ndarray, y: np.ndarray) -> np.float32:
 
 
 @loop
-def _forward(
-    start: int,
-    end: int,
-    shape: Shape,
-    order: np.ndarray,
-    buckets: np.ndarray,
-    sums: np.ndarray,
-    weight: np.ndarray,
-    products: np.ndarray,
-) -> None:
+def _forward(start: int, end: int, inputs: Inputs, products: np.ndarray) -> None:
     """Over a range of positions."""
+    shape, order, buckets, sums, weight = inputs
     x, half = np.empty(weight.shape[2], np.float32), weight.shape[2] // 2
     for i in order[start:end]:
         for view in range(2):
@@ -118,18 +121,9 @@ def _forward(
 
 
 @loop
-def _backward(
-    start: int,
-    end: int,
-    shape: Shape,
-    order: np.ndarray,
-    buckets: np.ndarray,
-    sums: np.ndarray,
-    weight: np.ndarray,
-    by_products: np.ndarray,
-    by_weight: np.ndarray,
-) -> None:
+def _backward(start: int, end: int, inputs: Inputs, by_products: np.ndarray, by_weight: np.ndarray) -> None:
     """Over a range of the layer's inputs, so that no two threads add to one weight's gradient."""
+    shape, order, buckets, sums, weight = inputs
     half = weight.shape[2] // 2
     for view in range(2):
         left, right = max(start, view * half), min(end, (view + 1) * half)
