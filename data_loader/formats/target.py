@@ -62,6 +62,8 @@ def write_records(path: str | os.PathLike[str], blocks: Iterable[Records], forma
     The extension gives the format, unless `format` names one; a further .gz, .zst, .bz2 or .xz compresses it.
     """
     kind = target_format(path, format)
+    if isinstance(blocks, np.ndarray):  # one block, which would otherwise pass for a row of blocks
+        blocks = [blocks]
     compress = _COMPRESSORS.get(Path(path).suffix.lower(), nullcontext)
     count = 0
     with replacing(path) as file, compress(file) as output:

@@ -17,6 +17,7 @@ from nnue.formats import bullet, floats, stockfish
 from nnue.formats.net import FloatNet, Net
 from nnue.formats.recognise import Choice, read_stockfish
 from nnue.model.architecture import Architecture
+from nnue.model.choice import ArchitectureSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,12 +25,15 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-def read_net(path: PathLike, architecture: Choice = None) -> Net:
+def read_net(path: PathLike, architecture: Choice | PathLike = None) -> Net:
     """The integers of a .nnue file, a file in bullet's layout, a safetensors file or a checkpoint.
 
-    `architecture` is needed only where the file cannot tell; `Net.notes` lists what was assumed in its absence.
+    `architecture`, which may be what `--arch` takes, is needed only where the file cannot tell; `Net.notes` lists what
+    was assumed in its absence.
     Raises `NnueError`, naming the file and what was found in it.
     """
+    if isinstance(architecture, str | os.PathLike):
+        architecture = ArchitectureSettings(os.fspath(architecture))
     net = read_stored(path, architecture)
     with naming(path):
         return net.as_integers()
@@ -51,6 +55,8 @@ def read_stored(path: PathLike, choice: Choice = None) -> Net | FloatNet:
             return floats.read_checkpoint(path, choice)
         if start[4:] == b'\0\0\0\0{"':
             return floats.read_safetensors(path, choice)
+        if start[:4] == b"BINP":
+            raise NnueError("it holds training data (a binpack), not a net")
         return bullet.read(data, choice)
 
 

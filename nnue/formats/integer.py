@@ -6,7 +6,8 @@ import numba
 import numpy as np
 import numpy.typing as npt
 
-from data_loader.record import Records
+from data_loader.record import RECORD, WORDS, Records
+from nnue.errors import NnueError
 from nnue.features.listing import list_buckets, list_features
 from nnue.formats.net import Net
 from nnue.model.architecture import HIDDEN_CEILING, Architecture, Layer
@@ -38,6 +39,11 @@ class Trace(NamedTuple):
 
 def evaluate(net: Net, records: Records, buckets: Integers | None = None) -> Evaluation:
     """Evaluate positions. `buckets` gives each a stack and PSQT column in place of its own."""
+    records = np.atleast_1d(records)
+    if records.dtype == np.int64 and records.shape[1:] == (WORDS,):  # a batch of a `PositionStream`
+        records = np.ascontiguousarray(records).view(RECORD)[:, 0]
+    if records.dtype != RECORD:
+        raise NnueError(f"positions must be records, as data_loader.from_fens gives them, not {records.dtype}")
     blocks = [slice(start, start + BLOCK) for start in range(0, max(len(records), 1), BLOCK)]
     parts = [trace(net, records[block], None if buckets is None else buckets[block]).evaluation for block in blocks]
     return Evaluation(*map(np.concatenate, zip(*parts, strict=True)))

@@ -41,7 +41,7 @@ def test_a_net_gives_the_integer_evaluators_values(tmp_path, sample):
 def test_several_sources_are_merged_in_order(tmp_path, sample):
     write_net(net := synthetic_net(ArchitectureSettings("screlu", l1=16).build()), path := tmp_path / "net.safetensors")
     files = [str(tmp_path / name) for name in ("b.bin", "a.bin", "new.bin")]
-    write_records(files[0], [sample[:30]])
+    write_records(files[0], sample[:30])
     write_records(files[1], [sample[30:50]])
     assert main(["data", "relabel", *files, "--net", str(path)]) == 0
     assert (next(read_records(files[2]))["score"] == evaluate(net, sample[:50]).value).all()

@@ -176,6 +176,7 @@ def widest(data):
         ("net.nnue", lambda data: data.replace(b"LEB128", b"LEB129"), "lacks the mark"),
         ("net.nnue", widest, "unknown shape|header is that of"),
         ("net.nnue", lambda data: b"<html>Not found</html>", "no Stockfish net.*starts with b'<html>No'"),
+        ("net.nnue", lambda data: b"BINP" + data, "holds training data"),
         ("net.bin", lambda data: data[:-100], "cut off, has extra bytes"),
         ("net.bin", lambda data: data + b"\n", "cut off, has extra bytes"),
         ("net.bin", lambda data: b"prose " * ((771 * 16 + 1) // 3) + b"..", "no whole net"),
@@ -209,3 +210,11 @@ def test_changed_bytes_give_a_net_or_a_message(tmp_path, name, arch):
         except NnueError:
             refused += 1
     assert 0 < refused < 40
+
+
+def test_read_net_takes_what_arch_takes(tmp_path):
+    (toml := tmp_path / "net.toml").write_text("l1 = 16\nlayers = [{ outputs = 8 }]")
+    net, path = saved(tmp_path, "net.bin", arch=str(toml))
+    assert read_net(path, toml).architecture == read_net(path, str(toml)).architecture == net.architecture
+    with pytest.raises(NnueError, match="not the header of sf17"):
+        read_net(path, "sf17")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import data_loader
 from nnue.errors import NnueError
@@ -99,3 +100,12 @@ def test_permuting_gathers_neurons_that_fall_silent_together(records):
     rows = net.tensors["features0_weight"][0].tolist()
     blocks = permute(net, records).tensors["features0_weight"].reshape(-1, 8, 4)
     assert len(set(rows[:4])) > 1 and (blocks == blocks[..., :1]).all()
+
+
+def test_evaluate_takes_a_record_or_a_streams_batch_and_refuses_fens(records):
+    net, records = net_of(arch="screlu", l1=16), records[:5]
+    values = evaluate(net, records).value.tolist()
+    assert evaluate(net, torch.from_numpy(records.view(np.int64).reshape(5, -1))).value.tolist() == values
+    assert evaluate(net, records[3]).value.tolist() == values[3:4]
+    with pytest.raises(NnueError, match="from_fens"):
+        evaluate(net, ["8/8/4k3/8/8/4K3/4P3/8 w - - 0 1"])
