@@ -41,6 +41,8 @@ class Flags:
             raise NnueError("name at least one source, and then the target")
         if len(self.score_factor) not in (1, len(self.paths) - 1):
             raise NnueError(f"--score-factor needs one number, or one for each of the {len(self.paths) - 1} sources")
+        if self.filters.pc_filtered and not (self.filters.samples_piece_counts or self.training_filters):
+            raise NnueError("--pc-filtered works only beside another filter, such as --filtered or --wld-filtered")
         for factor in self.score_factor:
             check_range("score_factor", factor, 0.001, 1000)
 

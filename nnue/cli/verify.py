@@ -36,7 +36,7 @@ class Flags:
     architecture: ArchitectureSettings = field(default_factory=ArchitectureSettings)
 
     def __post_init__(self) -> None:
-        require(self, "positions", 1)
+        require(self, "positions", 1, 10**6)
 
 
 def main(arguments: Sequence[str]) -> int:

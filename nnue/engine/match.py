@@ -19,6 +19,7 @@ from nnue.engine.openings import Opening, OpeningSettings, openings
 from nnue.engine.pool import map_on_engines
 from nnue.engine.uci import Engine, EngineSettings, Score, SearchSettings
 from nnue.errors import NnueError
+from nnue.training.ranges import require
 
 Pair = tuple[Game, Game]  # the first net has White, then Black
 
@@ -48,8 +49,9 @@ class MatchSettings:
     openings: OpeningSettings = field(default_factory=OpeningSettings)
 
     def __post_init__(self) -> None:
-        if self.games < 2 or self.games % 2:
-            raise NnueError(f"--games must be even and at least 2, as openings are played in pairs, not {self.games}")
+        require(self, "games", 2, 10**9)
+        if self.games % 2:
+            raise NnueError(f"--games must be even, as openings are played in pairs, not {self.games}")
         if self.sprt and not -2000 <= self.sprt[0] < self.sprt[1] <= 2000:
             raise NnueError(f"--sprt takes two Elo differences within ±2000, the lower first, not {self.sprt}")
 

@@ -55,7 +55,8 @@ class SearchSettings:
     """Searches to run at once (default: one for each core)."""
 
     def __post_init__(self) -> None:
-        require(self, "depth nodes move_time", 1)
+        require(self, "depth move_time", 1, 2**31 - 1)
+        require(self, "nodes", 1, 2**63 - 1)
         require(self, "num_workers", 1, 1024)
 
     @property

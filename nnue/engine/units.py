@@ -22,7 +22,7 @@ class UnitSettings:
     """Score units in 100 centipawns (default: Stockfish's internal units for its releases, else 208)."""
 
     def __post_init__(self) -> None:
-        require(self, "units_per_pawn", 0, open_low=True)
+        require(self, "units_per_pawn", 0, LARGEST_SCORE, open_low=True)
 
 
 class Units:

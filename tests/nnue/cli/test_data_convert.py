@@ -127,6 +127,7 @@ def test_sigterm_leaves_nothing(tmp_path, source, monkeypatch):
         ("games . --to bin", "is a folder"),
         ("missing a.bin", "missing: no such file"),
         ("games a.bin --early-fen-skipping 5000", "the filters keep none"),
+        ("games a.bin --pc-filtered", "only beside another filter"),
         ("games a.bin --score-factor nan", "--score-factor must be"),
         ("games a.bin --score-factor 1 2", "one for each"),
         ("games a.bin --shuffle-memory 0", "--shuffle-memory must be"),

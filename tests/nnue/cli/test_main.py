@@ -21,3 +21,17 @@ def test_the_version_is_the_installed_packages(monkeypatch, capsys):
     monkeypatch.setattr(importlib.metadata, "version", {"nnue-lightning": "1.2.3"}.get)
     assert main(["--version"]) == 0
     assert capsys.readouterr().out == "nnue-lightning 1.2.3\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "verify a.nnue --positions",
+        "match a.nnue --games",
+        "match a.nnue --nodes",
+        "data generate a.bin --units-per-pawn",
+    ],
+)
+def test_a_huge_number_is_refused_before_it_overflows(words, capsys):
+    assert main([*words.split(), str(10**30)]) == 2
+    assert f"{words.split()[-1]} must be" in capsys.readouterr().err
