@@ -52,8 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         print(f"nnue: there is no command {command!r}\n\n{usage()}", end="", file=sys.stderr)
         return 2
-    module = importlib.import_module("nnue.cli." + command.replace(" ", "_").replace("-", "_"))
     try:
+        module = importlib.import_module("nnue.cli." + command.replace(" ", "_").replace("-", "_"))
         return int(module.main(words[length:]))
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -35,3 +35,11 @@ def test_the_version_is_the_installed_packages(monkeypatch, capsys):
 def test_a_huge_number_is_refused_before_it_overflows(words, capsys):
     assert main([*words.split(), str(10**30)]) == 2
     assert f"{words.split()[-1]} must be" in capsys.readouterr().err
+
+
+def test_ctrl_c_while_a_command_loads_gives_no_traceback(monkeypatch):
+    def interrupted(name):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(importlib, "import_module", interrupted)
+    assert main(["bench"]) == 130
