@@ -16,8 +16,8 @@ import numpy as np
 import nnue
 from data_loader import Filters, read_records
 from nnue.model.lists import as_positions
-from nnue.training.compute import choose_device
-from nnue.training.learner import Learner
+from nnue.training.step.compute import choose_device
+from nnue.training.step.learner import Learner
 
 BATCH_SIZE = 16384
 RECIPE = {"steps": 200, "batch_size": BATCH_SIZE, "lr": 8.75e-4, "validation_size": 0} | vars(Filters.none())

@@ -20,10 +20,10 @@ import torch
 import nnue
 from data_loader import PositionStream
 from nnue.model.choice import ArchitectureSettings
-from nnue.training.bench import positions_per_second
-from nnue.training.compute import ComputeSettings
-from nnue.training.learner import Learner
-from nnue.training.optimizer import OptimizerSettings
+from nnue.training.step.bench import positions_per_second
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.learner import Learner
+from nnue.training.step.optimizer import OptimizerSettings
 
 GPU = torch.device("cuda", 0)
 # The steps make each run last about four seconds on an H200.

@@ -9,7 +9,7 @@ from cuda_kernels.runtime import Kernels, blocks
 
 
 class Curve(NamedTuple):
-    """The constants of the loss; nnue/training/loss.py gives its formula."""
+    """The constants of the loss; nnue/training/step/loss.py gives its formula."""
 
     in_offset: float
     in_scaling: float

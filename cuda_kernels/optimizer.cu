@@ -1,4 +1,4 @@
-// AdamW and RangerLite over every tensor of a net at once. nnue/training/optimizer.py is the torch twin.
+// AdamW and RangerLite over every tensor of a net at once. nnue/training/step/optimizer.py is the torch twin.
 //
 // Weights, gradients and the optimizer's state are flat arrays, which Segments cut into tensors. One pass over them
 // updates a weight, clips it, clears its gradient and refreshes the integer copy that the forward pass reads. A block

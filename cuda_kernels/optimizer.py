@@ -15,7 +15,7 @@ SEGMENT = np.dtype([("places", "<i8", 8), ("format", "<i4"), ("numbers", "<f4", 
 
 
 class Rule(NamedTuple):
-    """The constants of the update; nnue/training/optimizer.py gives its formula."""
+    """The constants of the update; nnue/training/step/optimizer.py gives its formula."""
 
     ranger: bool
     alternate: bool

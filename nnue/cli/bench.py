@@ -16,11 +16,11 @@ from data_loader.stream import PositionStream
 from nnue.cli.flags import parse
 from nnue.model.choice import ArchitectureSettings
 from nnue.model.network import Network
-from nnue.training import bench
-from nnue.training.compute import ComputeSettings, choose_device
-from nnue.training.learner import Learner
-from nnue.training.optimizer import OptimizerSettings
 from nnue.training.ranges import require
+from nnue.training.step import bench
+from nnue.training.step.compute import ComputeSettings, choose_device
+from nnue.training.step.learner import Learner
+from nnue.training.step.optimizer import OptimizerSettings
 
 RESIDENT_POSITIONS = 2**20
 STARVED = 0.9  # below this share of the step's own speed, the loader is the limit

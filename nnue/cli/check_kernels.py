@@ -1,5 +1,6 @@
 """`nnue check-kernels`"""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,9 +10,12 @@ import torch
 from data_loader import SAMPLE
 from data_loader.formats.source import read_records
 from nnue.cli.flags import parse
+from nnue.model.architecture import Architecture
 from nnue.model.choice import ArchitectureSettings
-from nnue.training import checking
-from nnue.training.compute import ComputeSettings, choose_device
+from nnue.training.step import checking
+from nnue.training.step.compute import FUSIONS, ComputeSettings, choose_device
+
+Cases = Iterator[tuple[str, list[checking.Comparison]]]
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,13 @@ def main(arguments: Sequence[str]) -> int:
     settings = parse(Settings, "check-kernels", arguments)
     device = choose_device(settings.accelerator)
     kernels = ComputeSettings().uses_kernels(device)
-    cases = _cases(settings.architecture, device, kernels)
-    print(f"The CUDA kernels on {torch.cuda.get_device_name(device)}" if kernels else f"Plain torch on {device.type}")
+    chosen = settings.architecture
+    usual = [ArchitectureSettings(name, l1=None if kernels else 64) for name in ("sf19", "sf15.1", "screlu")]
+    cases = _step_cases([one.build() for one in ([chosen] if chosen.given() else usual)], device, kernels)
+    if not chosen.given():
+        cases = itertools.chain(_transformer_cases(device, kernels), cases)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    print(f"The {'CUDA' if kernels else 'portable'} back end on {name}")
     print(f"\n{'case':<58}{'nearest its limit':<36}{'error':>9}{'limit':>9}")
     misses = 0
     for case, comparisons in cases:
@@ -44,30 +53,27 @@ def main(arguments: Sequence[str]) -> int:
     return int(misses > 0)
 
 
-def _cases(
-    chosen: ArchitectureSettings, device: torch.device, kernels: bool
-) -> Iterator[tuple[str, list[checking.Comparison]]]:
-    defaults = [ArchitectureSettings(name, l1=None if kernels else 64) for name in ("sf19", "sf15.1", "screlu")]
-    nets = [settings.build() for settings in ([chosen] if chosen.given() else defaults)]
+def _transformer_cases(device: torch.device, kernels: bool) -> Cases:
     sizes = [(1, 16), (333, 17), (1000, 3072), *([(65537, 128), (131072, 1024)] if kernels else [])]
-    for positions, width in [] if chosen.given() else sizes:
+    for positions, width in sizes:
         for streams in (1, 2) if kernels else (1,):
             case = f"transformer, {positions:,} × {width}" + f", streams {streams}" * kernels
             yield case, checking.compare_transformer(positions, width, device, streams)
 
+
+def _step_cases(nets: list[Architecture], device: torch.device, kernels: bool) -> Cases:
     records = next(iter(read_records(SAMPLE)))[::97][: 1001 if kernels else 101]
     for net in nets:
-        levels = ("none", "activation", "full")
-        usable = levels[: levels.index(ComputeSettings().fusion_for(net, built_in=True)) + 1]
-        variants = [ComputeSettings(fusion=level) for level in usable]  # type: ignore[arg-type]
-        variants += [ComputeSettings(streams=1), ComputeSettings(deterministic=True)]
-        for compute in variants if kernels else [ComputeSettings()]:
-            how = (
-                f"fusion {compute.fusion}"
-                if compute.fusion
-                else "1 stream"
-                if compute.streams == 1
-                else "deterministic"
+        variants = {"": ComputeSettings()}
+        if kernels:
+            usable = FUSIONS[: FUSIONS.index(ComputeSettings().fusion_for(net, built_in=True)) + 1]
+            variants = {f", fusion {level}": ComputeSettings(fusion=level) for level in usable}
+            variants |= {
+                ", 1 stream": ComputeSettings(streams=1),
+                ", deterministic": ComputeSettings(deterministic=True),
+            }
+        for how, compute in variants.items():
+            yield (
+                f"step of {net.name}{how}",
+                checking.compare_step(checking.lively_network(net), records, device, compute),
             )
-            case = f"step of {net.name}" + f", {how}" * kernels
-            yield case, checking.compare_step(checking.lively_network(net), records, device, compute)

@@ -63,7 +63,7 @@ def main(arguments: Sequence[str]) -> int:
 def _by_net(blocks: Iterable[Records], flags: Flags) -> Generator[Records, None, None]:
     # These import torch, which a search has no need to wait for.
     from nnue.engine.relabel_net import relabel_by_net
-    from nnue.training.compute import choose_device
+    from nnue.training.step.compute import choose_device
 
     assert flags.net
     net = read_net(flags.net, flags.architecture)

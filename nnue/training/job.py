@@ -12,12 +12,12 @@ from nnue.model.network import Network
 from nnue.training.average import Weights
 from nnue.training.checkpoint import State
 from nnue.training.folder import RunFolder
-from nnue.training.loss import CustomLoss
 from nnue.training.plan import Stage
 from nnue.training.progress import count
 from nnue.training.ranks import Ranks
 from nnue.training.recipe import recipe_text
 from nnue.training.settings import RunSettings
+from nnue.training.step.loss import CustomLoss
 
 
 @dataclass

@@ -14,13 +14,13 @@ from nnue.model.storage import from_plain
 from nnue.training.checkpoint import State, read_checkpoint
 from nnue.training.folder import RUNS, RunFolder, latest_folder, new_folder
 from nnue.training.job import Job
-from nnue.training.loss import CustomLoss
 from nnue.training.plan import lay_out
 from nnue.training.ranks import Ranks
 from nnue.training.recipe import parse_recipe, read_recipe
 from nnue.training.resolve import Notice, changes, layer, resolve
 from nnue.training.schedules import BlendSettings
 from nnue.training.settings import Options, RunSettings, Settings
+from nnue.training.step.loss import CustomLoss
 
 
 def prepare(

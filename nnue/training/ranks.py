@@ -8,8 +8,8 @@ import torch
 import torch.distributed as dist
 
 from nnue.errors import NnueError
-from nnue.training.compute import choose_device
 from nnue.training.settings import RunSettings
+from nnue.training.step.compute import choose_device
 
 
 @dataclass(frozen=True)

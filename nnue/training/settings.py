@@ -17,11 +17,11 @@ from data_loader.settings import DataSettings
 from nnue.errors import NnueError
 from nnue.model.choice import ArchitectureSettings
 from nnue.spelling import unknown
-from nnue.training.compute import ComputeSettings
-from nnue.training.loss import LossSettings
-from nnue.training.optimizer import OptimizerSettings
 from nnue.training.ranges import flag, require
 from nnue.training.schedules import BlendSettings, RateSettings
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.loss import LossSettings
+from nnue.training.step.optimizer import OptimizerSettings
 
 Options = dict[str, Any]
 """Some settings, by field name."""

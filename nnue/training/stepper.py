@@ -9,9 +9,9 @@ from nnue.training.average import Average, Weights
 from nnue.training.checkpoint import State, on_host
 from nnue.training.feed import Feed
 from nnue.training.job import Job
-from nnue.training.learner import Learner
 from nnue.training.plan import Stage, stage_at
 from nnue.training.recipe import recipe_text
+from nnue.training.step.learner import Learner
 
 
 class Stepper:

@@ -13,9 +13,9 @@ from cuda_kernels.runtime import Kernels
 from cuda_kernels.transformer import backward_kernels, forward_kernels
 from nnue.model.choice import vary
 from nnue.model.presets import preset
-from nnue.training.fused_head import connections, fused_loss, transformer_activation
-from nnue.training.loss import LossSettings
-from nnue.training.optimizer import OptimizerSettings
+from nnue.training.step.fused_head import connections, fused_loss, transformer_activation
+from nnue.training.step.loss import LossSettings
+from nnue.training.step.optimizer import OptimizerSettings
 from tests.steps import awkward, narrow
 
 pytest.importorskip("cuda.bindings")

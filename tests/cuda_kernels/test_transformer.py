@@ -8,7 +8,7 @@ from cuda_kernels.gradient import FIXED_ONE
 from cuda_kernels.runtime import Kernels
 from cuda_kernels.transformer import Plan, SparseLists, pack
 from nnue.model.reference import one_hot
-from nnue.training.checking import compare_transformer, random_lists
+from nnue.training.step.checking import compare_transformer, random_lists
 from tests.steps import GPU
 
 pytestmark = pytest.mark.gpu

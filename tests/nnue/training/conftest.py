@@ -6,8 +6,8 @@ import pytest
 import data_loader
 from data_loader.formats.source import read_records
 from data_loader.formats.target import write_records
-from nnue.training.learner import Learner
 from nnue.training.run import train
+from nnue.training.step.learner import Learner
 from tests.runs import TINY
 
 

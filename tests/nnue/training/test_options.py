@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nnue.errors import NnueError
 from nnue.formats.files import read_net
-from nnue.training.learner import Learner
 from nnue.training.run import train
+from nnue.training.step.learner import Learner
 from tests.runs import assert_same_state, rows, saved
 
 

@@ -9,7 +9,7 @@ from cuda_kernels.gradient import settle
 from cuda_kernels.transformer import pack
 from nnue.errors import NnueError
 from nnue.model.network import Network
-from nnue.training.cpu.memory import zeros
+from nnue.training.step.cpu.memory import zeros
 
 
 class Encoding(NamedTuple):

@@ -1,4 +1,4 @@
-"""The update in one pass over memory. nnue/training/optimizer.py gives the formulas."""
+"""The update in one pass over memory. nnue/training/step/optimizer.py gives the formulas."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nnue.training.cpu.threads import loop, spread, torch_on_one_thread
-from nnue.training.optimizer import FIRST_FLOOR, SECOND_FLOOR, Optimizer
+from nnue.training.step.cpu.threads import loop, spread, torch_on_one_thread
+from nnue.training.step.optimizer import FIRST_FLOOR, SECOND_FLOOR, Optimizer
 
 ZERO = np.float32(0)
 NO_ROWS = np.empty((0, 0), np.float32)

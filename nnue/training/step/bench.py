@@ -12,8 +12,8 @@ from cuda_kernels import graphs
 from data_loader.stream import PositionStream
 from nnue.features.listing import list_features
 from nnue.model.lists import as_records
-from nnue.training.learner import Learner
 from nnue.training.meter import Meter
+from nnue.training.step.learner import Learner
 
 RATE = 1e-4  # the weights must move as in training, and stay as ordinary
 BURST_SECONDS = 0.05

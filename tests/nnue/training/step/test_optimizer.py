@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from nnue.errors import NnueError
-from nnue.training.checking import lively_network
-from nnue.training.compute import ComputeSettings
-from nnue.training.learner import Learner
-from nnue.training.optimizer import OptimizerSettings
+from nnue.training.step.checking import lively_network
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.learner import Learner
+from nnue.training.step.optimizer import OptimizerSettings
 from tests.steps import CPU, GPU, awkward, narrow
 
 DECAYS = {

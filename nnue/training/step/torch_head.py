@@ -5,8 +5,8 @@ import torch
 from cuda_kernels.activation import Activation
 from cuda_kernels.loss import Curve
 from nnue.model.head import Head
-from nnue.training.loss import CustomLoss, labels, weighted_errors
-from nnue.training.store import Store
+from nnue.training.step.loss import CustomLoss, labels, weighted_errors
+from nnue.training.step.store import Store
 
 
 class TorchHead:

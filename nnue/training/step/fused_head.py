@@ -9,7 +9,7 @@ from cuda_kernels.activation import Activation
 from cuda_kernels.loss import Curve, FusedLoss, Output
 from cuda_kernels.sorting import group_by_bucket
 from nnue.model.architecture import HIDDEN_CEILING, Architecture
-from nnue.training.store import Store
+from nnue.training.step.store import Store
 
 
 class Connection(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from nnue.model.head import Head
-from nnue.training.cpu.threads import loop, spread, torch_on_one_thread
-from nnue.training.torch_head import TorchHead
+from nnue.training.step.cpu.threads import loop, spread, torch_on_one_thread
+from nnue.training.step.torch_head import TorchHead
 
 ZERO, ONE = np.float32(0), np.float32(1)
 

@@ -7,8 +7,8 @@ import torch
 
 from nnue.features.listing import list_features
 from nnue.model.lists import TorchLister, as_records
-from nnue.training.cpu.memory import zeros
-from nnue.training.cpu.threads import loop, spread
+from nnue.training.step.cpu.memory import zeros
+from nnue.training.step.cpu.threads import loop, spread
 
 CLASSES = 251  # of rows, by remainder; a prime, so that the classes do not follow the squares
 

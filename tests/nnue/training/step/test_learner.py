@@ -9,11 +9,11 @@ from torch import nn
 from cuda_kernels import runtime
 from nnue.errors import NnueError
 from nnue.model.network import Network
-from nnue.training.checking import lively_network
-from nnue.training.compute import ComputeSettings
-from nnue.training.learner import Learner
-from nnue.training.loss import labels
-from nnue.training.optimizer import OptimizerSettings
+from nnue.training.step.checking import lively_network
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.learner import Learner
+from nnue.training.step.loss import labels
+from nnue.training.step.optimizer import OptimizerSettings
 from tests.steps import CPU, DEVICES, GPU, batch, narrow
 
 gpu = pytest.mark.gpu
@@ -89,7 +89,7 @@ def test_evaluation_uses_the_slow_weights_and_changes_nothing(device):
 
 @pytest.mark.parametrize("name", ["sf12", "sf19", "screlu"])
 def test_the_cpus_loops_give_the_same_bits_on_any_number_of_threads(name, monkeypatch):
-    monkeypatch.setattr("nnue.training.cpu.threads.SHARE", 1)
+    monkeypatch.setattr("nnue.training.step.cpu.threads.SHARE", 1)
     weights, before = [], torch.get_num_threads()
     try:
         for threads in (1, 3):

@@ -5,7 +5,7 @@ import torch
 
 from nnue.errors import NnueError
 from nnue.model.lists import as_positions
-from nnue.training.loss import LossSettings, weighted_errors
+from nnue.training.step.loss import LossSettings, weighted_errors
 from tests.steps import CPU, narrow, records
 
 SCORES, RESULTS = [0, 150, -700, 31754, 31755, -31990, 32000], [0, 1, -1, 1, 0, -1, 1]

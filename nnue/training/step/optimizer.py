@@ -20,7 +20,7 @@ from torch.nn import functional
 from cuda_kernels.optimizer import FusedUpdate, Rule, Segment
 from nnue.errors import NnueError
 from nnue.training.ranges import flag, require
-from nnue.training.store import Store
+from nnue.training.step.store import Store
 
 # Smaller moments become zero. Idle rows' would decay into denormal numbers, which CPUs crawl through.
 FIRST_FLOOR, SECOND_FLOOR = 1e-25, 1e-35

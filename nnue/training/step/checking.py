@@ -12,10 +12,10 @@ from nnue.model.lists import as_positions
 from nnue.model.network import Network
 from nnue.model.reference import one_hot, reference_outputs
 from nnue.model.transformer import FeatureTransformer
-from nnue.training.compute import ComputeSettings
-from nnue.training.fused_head import FusedHead
-from nnue.training.learner import Learner
-from nnue.training.loss import LossSettings, weighted_errors
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.fused_head import FusedHead
+from nnue.training.step.learner import Learner
+from nnue.training.step.loss import LossSettings, weighted_errors
 
 BLEND = 0.75
 FLOAT32 = 2**-15  # a few hundred roundings of 2^-24, and the loss's own conditioning

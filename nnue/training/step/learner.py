@@ -12,19 +12,12 @@ from cuda_kernels.streams import Fork
 from cuda_kernels.transformer import Plan, SparseLists
 from data_loader.record import WORDS
 from nnue.errors import NnueError
-from nnue.model.lists import CudaLister, TorchLister
+from nnue.model.lists import CudaLister
 from nnue.model.network import Network
-from nnue.training.compute import ComputeSettings, choose_device
-from nnue.training.cpu.head import CpuHead
-from nnue.training.cpu.lists import CpuLister
-from nnue.training.cpu.optimizer import CpuOptimizer
-from nnue.training.fused_head import FusedHead, transformer_activation
-from nnue.training.loss import CustomLoss, LossSettings
-from nnue.training.optimizer import FusedOptimizer, Optimizer, OptimizerSettings
-from nnue.training.store import Encoding, Store
-from nnue.training.torch_head import TorchHead
-
-__all__ = ["ComputeSettings", "Learner", "choose_device"]
+from nnue.training.step.backends import cuda_backend, portable_backend
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.loss import CustomLoss, LossSettings
+from nnue.training.step.optimizer import OptimizerSettings
 
 
 class Learner:
@@ -44,44 +37,19 @@ class Learner:
         optimizer: OptimizerSettings = OptimizerSettings(),  # noqa: B008
         compute: ComputeSettings = ComputeSettings(),  # noqa: B008
     ) -> None:
-        net, self.network, self.batch_size = network.architecture, network, batch_size
+        self.network, self.batch_size = network, batch_size
         self.device = torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device
-        criterion = loss.curve(net) if isinstance(loss, LossSettings) else loss
-        built_in = network.head is None and isinstance(loss, LossSettings)
-        kernels = compute.uses_kernels(self.device)
-        loops = not kernels and compute.backend == "auto" and self.device.type == "cpu"
-        self.fusion = fusion = compute.fusion_for(net, built_in) if kernels else "none"
-        self.parallel = kernels and compute.streams == 2 and self.device.type == "cuda"
-        streams = "2 streams" if self.parallel else "1 stream"
-        portable = "torch and numba on cpu" if loops else f"torch on {self.device.type}"
-        self.description = f"cuda, fusion {fusion}, {streams}" if kernels else portable
-
-        rounded = compute.use_fake_weight_quantization
-        packed = kernels and rounded and net.width % 4 == 0
-        encoding = Encoding(rounded, packed, half=fusion == "full", fixed_point=kernels and compute.deterministic)
+        criterion = loss.curve(network.architecture) if isinstance(loss, LossSettings) else loss
         with self._naming_memory():
-            self.store = Store(network, self.device, encoding)
-            self.optimizer = (FusedOptimizer if kernels else CpuOptimizer if loops else Optimizer)(
-                self.store, optimizer
-            )
-            self.lister: CudaLister | TorchLister
-            if kernels:
-                self.lister = CudaLister(net, self.device, True, self.parallel)
+            if compute.uses_kernels(self.device):
+                parts = cuda_backend(network, batch_size, self.device, criterion, optimizer, compute)
             else:
-                self.lister = (CpuLister if loops else TorchLister)(net, True)
+                parts = portable_backend(network, self.device, criterion, optimizer, compute)
             self.positions = torch.zeros((batch_size, WORDS), dtype=torch.int64, device=self.device)
             self.blend = torch.zeros(batch_size, device=self.device)
-        if kernels and batch_size * self.lister.tables.slots >= 2**31 - 8:  # type: ignore[union-attr]
-            raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
-        activation = transformer_activation(net) if fusion == "activation" else None
-        torch_head = CpuHead if loops and network.head is None else TorchHead
-        self.head = (
-            FusedHead(self.store, criterion)  # type: ignore[arg-type]
-            if fusion == "full"
-            else torch_head(self.store, criterion, compute.use_fake_act_quantization, activation)
-        )
-        # A graph would freeze whatever someone's own head or loss decides in Python.
-        self.replayed = kernels and built_in and graphs.possible(self.device)
+        self.store, self.lister, self.head, self.optimizer = parts.store, parts.lister, parts.head, parts.optimizer
+        self.description, self.fusion = parts.description, parts.fusion
+        self.parallel, self.replayed = parts.parallel, parts.replayed
         self._graphs: list[torch.cuda.CUDAGraph] = []
         self.plan = Plan()
         self._steady_blend: float | None = None
@@ -104,8 +72,8 @@ class Learner:
             store, lists = self.store, self.lister.features(self.positions)
             dtype = torch.float32 if self.fusion == "none" else torch.bfloat16
             # Hot rows' sums are rounded floats, whose last bits would depend on which rows were chosen.
-            hot = dtype == torch.bfloat16 and not store.encoding.fixed_point
-            hot = hot and self.lister.tables.distinct and hot_rows.possible(self.device)
+            exact = dtype == torch.float32 or store.encoding.fixed_point
+            hot = not exact and self.lister.tables.distinct and hot_rows.possible(self.device)
             self.plan = tuning.best_plan(lists, store.tables[0], dtype, store.table_gradients[0], hot)
 
     def stages(self, learning: bool = True) -> Iterator[str]:

@@ -10,12 +10,12 @@ from nnue.model.choice import ArchitectureSettings
 from nnue.model.lists import TorchLists
 from nnue.model.network import Network
 from nnue.model.presets import PRESETS, preset
-from nnue.training import checking
-from nnue.training.checking import compare_step, lively_network
-from nnue.training.compute import ComputeSettings
-from nnue.training.cpu.lists import CpuLists
-from nnue.training.learner import Learner
-from nnue.training.loss import LossSettings
+from nnue.training.step import checking
+from nnue.training.step.checking import compare_step, lively_network
+from nnue.training.step.compute import ComputeSettings
+from nnue.training.step.cpu.lists import CpuLists
+from nnue.training.step.learner import Learner
+from nnue.training.step.loss import LossSettings
 from tests.steps import CPU, DEVICES, GPU, awkward, batch, narrow, records
 
 gpu = pytest.mark.gpu

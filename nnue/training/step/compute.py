@@ -2,16 +2,17 @@
 
 import importlib.util
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 
 from cuda_kernels import runtime
 from nnue.errors import NnueError
 from nnue.model.architecture import Architecture
-from nnue.training.fused_head import obstacle
+from nnue.training.step.fused_head import obstacle
 
 Fusion = Literal["none", "activation", "full"]
+FUSIONS: tuple[Fusion, ...] = get_args(Fusion)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class ComputeSettings:
     def __post_init__(self) -> None:
         choices = {
             "backend": ("auto", "cuda", "torch"),
-            "fusion": ("none", "activation", "full", None),
+            "fusion": (*FUSIONS, None),
             "streams": (1, 2),
         }
         for name, allowed in choices.items():
@@ -45,7 +46,7 @@ class ComputeSettings:
     def uses_kernels(self, device: torch.device) -> bool:
         if self.backend == "torch" or (self.backend == "auto" and not runtime.is_nvidia(device)):
             if self.fusion not in (None, "none"):
-                raise NnueError(f"--fusion {self.fusion} needs the CUDA back end, and this run uses plain torch")
+                raise NnueError(f"--fusion {self.fusion} needs the CUDA back end, and this run is on the portable one")
             return False
         if runtime.available(device):
             return True
@@ -62,6 +63,7 @@ class ComputeSettings:
 
     def fusion_for(self, net: Architecture, built_in: bool) -> Fusion:
         """The level asked for, or else the most that the net allows. `built_in`: no custom head or loss."""
+        most: Fusion
         if not (self.use_fake_act_quantization and self.use_fake_weight_quantization):
             most, reason = "none", "the fused kernels compute in integers, and quantisation is off"
         elif net.width % 4:
@@ -69,10 +71,9 @@ class ComputeSettings:
         else:
             reason = (obstacle(net) if built_in else "the head or the loss is a custom one") or ""
             most = "activation" if reason else "full"
-        levels: tuple[Fusion, ...] = ("none", "activation", "full")
-        if self.fusion and levels.index(self.fusion) > levels.index(most):
+        if self.fusion and FUSIONS.index(self.fusion) > FUSIONS.index(most):
             raise NnueError(f"--fusion {self.fusion} is not possible, as {reason}; use --fusion {most}")
-        return self.fusion or levels[levels.index(most)]
+        return self.fusion or most
 
 
 def choose_device(accelerator: str = "auto", index: int = 0) -> torch.device:

@@ -1,0 +1,81 @@
+"""The parts that a step is made of, for each back end."""
+
+from typing import NamedTuple
+
+import torch
+
+from cuda_kernels import graphs
+from cuda_kernels.loss import Curve
+from nnue.errors import NnueError
+from nnue.model.lists import CudaLister, TorchLister
+from nnue.model.network import Network
+from nnue.training.step.compute import ComputeSettings, Fusion
+from nnue.training.step.cpu.head import CpuHead
+from nnue.training.step.cpu.lists import CpuLister
+from nnue.training.step.cpu.optimizer import CpuOptimizer
+from nnue.training.step.fused_head import FusedHead, transformer_activation
+from nnue.training.step.loss import CustomLoss
+from nnue.training.step.optimizer import FusedOptimizer, Optimizer, OptimizerSettings
+from nnue.training.step.store import Encoding, Store
+from nnue.training.step.torch_head import TorchHead
+
+
+class Backend(NamedTuple):
+    description: str
+    store: Store
+    lister: CudaLister | TorchLister
+    head: FusedHead | TorchHead
+    optimizer: Optimizer
+    fusion: Fusion = "none"
+    parallel: bool = False
+    """The views run on streams of their own."""
+    replayed: bool = False
+    """The step can be a CUDA graph."""
+
+
+def cuda_backend(
+    network: Network,
+    batch_size: int,
+    device: torch.device,
+    loss: Curve | CustomLoss,
+    optimizer: OptimizerSettings,
+    compute: ComputeSettings,
+) -> Backend:
+    net, built_in = network.architecture, network.head is None and isinstance(loss, Curve)
+    fusion, parallel = compute.fusion_for(net, built_in), compute.streams == 2
+    lister = CudaLister(net, device, with_bias=True, parallel=parallel)
+    if batch_size * lister.tables.slots >= 2**31 - 8:
+        raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
+    rounded = compute.use_fake_weight_quantization
+    encoding = Encoding(rounded, rounded and net.width % 4 == 0, fusion == "full", compute.deterministic)
+    store = Store(network, device, encoding)
+    head: FusedHead | TorchHead
+    if fusion == "full" and isinstance(loss, Curve):
+        head = FusedHead(store, loss)
+    else:
+        activation = transformer_activation(net) if fusion == "activation" else None
+        head = TorchHead(store, loss, compute.use_fake_act_quantization, activation)
+    description = f"cuda, fusion {fusion}, {'2 streams' if parallel else '1 stream'}"
+    # A graph would freeze whatever someone's own head or loss decides in Python.
+    replayed = built_in and graphs.possible(device)
+    return Backend(description, store, lister, head, FusedOptimizer(store, optimizer), fusion, parallel, replayed)
+
+
+def portable_backend(
+    network: Network,
+    device: torch.device,
+    loss: Curve | CustomLoss,
+    optimizer: OptimizerSettings,
+    compute: ComputeSettings,
+) -> Backend:
+    """Plain torch, or on a CPU the loops of cpu/ for its heaviest parts."""
+    net, store = network.architecture, Store(network, device, Encoding(compute.use_fake_weight_quantization))
+    loops = device.type == "cpu" and compute.backend == "auto"
+    kind = CpuHead if loops and network.head is None else TorchHead
+    head = kind(store, loss, compute.use_fake_act_quantization, None)
+    if loops:
+        lister = CpuLister(net, with_bias=True)
+        return Backend("torch and numba on cpu", store, lister, head, CpuOptimizer(store, optimizer))
+    return Backend(
+        f"torch on {device.type}", store, TorchLister(net, with_bias=True), head, Optimizer(store, optimizer)
+    )
