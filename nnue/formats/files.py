@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,7 +58,17 @@ def read_stored(path: PathLike, choice: Choice = None) -> Net | FloatNet:
             return floats.read_safetensors(path, choice)
         if start[:4] == b"BINP":
             raise NnueError("it holds training data (a binpack), not a net")
-        return bullet.read(data, choice)
+        unsaid = choice is None or choice == ArchitectureSettings()
+        return bullet.read(data, (unsaid and _architecture_of_run(path)) or choice)
+
+
+def _architecture_of_run(path: Path) -> Architecture | None:
+    """A file in bullet's layout cannot tell its activation or scales, but the run that wrote it can."""
+    checkpoint = (path.parent.parent if path.parent.name == "nets" else path.parent) / "last.ckpt"
+    if not re.fullmatch(r"(net|epoch-\d+)\.bin", path.name) or not checkpoint.is_file():
+        return None
+    with naming(checkpoint):
+        return floats.read_checkpoint(checkpoint, None).architecture
 
 
 def write_net(net: Net | FloatNet, path: PathLike) -> None:

@@ -30,6 +30,8 @@ def layer(stored: list[Options], recipe: list[Options], flags: Options) -> list[
 def resolve(stages: list[Options], notice: Notice) -> list[Settings]:
     """Fill in what depends on the data. Raises at once if a file is missing, empty or not data."""
     if not all(options.get("data") for options in stages):
+        if any(options.get("validation_datasets") and not options.get("data") for options in stages):
+            raise NnueError("there is validation data but no training data; name that before --validation-datasets")
         notice("no data is named, so this trains on the bundled sample")
         sample = {"data": (str(data_loader.SAMPLE),)}
         stages = [options if options.get("data") else overlay(SAMPLE_OPTIONS, options) | sample for options in stages]

@@ -53,6 +53,12 @@ def test_autograd_module(positions, width, streams):
     assert [one for one in compare_transformer(positions, width, GPU, streams) if not one.passed] == []
 
 
+def test_a_card_that_is_not_the_current_one():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    assert [one for one in compare_transformer(1000, 256, torch.device("cuda", 1), 2) if not one.passed] == []
+
+
 def test_offsets_past_two_gigabytes():
     if torch.cuda.mem_get_info()[0] < 30 * 2**30:
         pytest.skip("needs 30 GB of GPU memory")

@@ -10,6 +10,7 @@ import data_loader
 from nnue.cli.main import main
 from nnue.cli.train import given_options
 from nnue.cli.train_spellings import translate
+from nnue.formats.files import read_net
 from tests.runs import ROOT, TINY, flags, rows
 
 SAMPLE = str(data_loader.SAMPLE)
@@ -170,3 +171,14 @@ def test_each_example_learns(script, monkeypatch):
     log = rows(folder)
     assert log[-1]["validation_loss"] < 0.9 * log[0]["validation_loss"]
     assert list(folder.glob("net.*"))
+
+
+def test_a_runs_headerless_net_is_read_as_it_was_trained(tmp_path, capsys):
+    shape = ["--l1", "16", "--mirror", "--activation", "crelu", "--qa", "181"]
+    assert main(["train", *shape, "--steps", "0", "--out", str(tmp_path / "run")]) == 0
+    assert read_net(tmp_path / "run/net.bin").architecture == read_net(tmp_path / "run/last.ckpt").architecture
+
+
+def test_data_swallowed_by_the_validation_flag_is_not_replaced_by_the_sample(capsys):
+    assert main(["train", "--validation-datasets", SAMPLE, SAMPLE]) == 2
+    assert "no training data" in capsys.readouterr().err
