@@ -20,7 +20,8 @@ from nnue.training.step.compute import choose_device
 from nnue.training.step.learner import Learner
 
 BATCH_SIZE = 16384
-RECIPE = {"steps": 200, "batch_size": BATCH_SIZE, "lr": 8.75e-4, "validation_size": 0} | vars(Filters.none())
+RECIPE = {"steps": 200, "batch_size": BATCH_SIZE, "lr": 8.75e-4, "validation_size": 0, "loader_memory": 1024}
+RECIPE |= vars(Filters.none())
 VARIANTS = {
     "full": {},
     "activation": {"fusion": "activation"},

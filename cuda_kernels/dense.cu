@@ -19,6 +19,7 @@ typedef int Source;
 #endif
 
 constexpr int SLICES = (COLUMNS + 31) / 32, BANDS = (OUTPUTS + 7) / 8;
+constexpr int FORWARD_BLOCKS = BANDS <= (LARGE ? 1 : 4) ? 2 : 1;  // the most that leave enough registers
 constexpr bool ALIGNED = (COLUMNS | SOURCE_WIDTH | INPUTS | OFFSET) % 8 == 0;
 
 DEVICE int lane_row() { return lane_id() / 4; }
@@ -80,10 +81,10 @@ DEVICE Eight<u16> load_weights(const u16* weights, int bucket, int band, Place p
 }
 
 // A block takes one tile, and its WARPS share out the slices. Only the FIRST launch of a layer adds the bias.
-KERNEL __launch_bounds__(32 * WARPS) dense_forward(const Source* __restrict__ source, i64 positions,
-                                                   const int* __restrict__ order, const int* __restrict__ tile_buckets,
-                                                   const u16* __restrict__ weights, const float* __restrict__ biases,
-                                                   int* __restrict__ y) {
+KERNEL __launch_bounds__(256, FORWARD_BLOCKS)
+dense_forward(const Source* __restrict__ source, i64 positions, const int* __restrict__ order,
+              const int* __restrict__ tile_buckets, const u16* __restrict__ weights, const float* __restrict__ biases,
+              int* __restrict__ y) {
     __shared__ int totals[16][8 * BANDS + 1];
     order += 16 * (i64)blockIdx.x;
     int bucket = tile_buckets[blockIdx.x], rows[2] = {order[lane_row()], order[lane_row() + 8]};

@@ -9,7 +9,7 @@ from cuda_kernels.gradient import buffer_constants
 from cuda_kernels.runtime import Kernels, blocks
 from cuda_kernels.sorting import Tiles
 
-MAX_OUTPUTS = 64  # more would not fit a warp's registers
+MAX_OUTPUTS = 48  # more would not fit a warp's registers
 MAX_EXACT = 2048  # half precision holds every integer up to this
 MAX_HALF = 65504
 # The backward pass aims for this many warps. It is the same on every card, since it decides the order of float sums.

@@ -1,5 +1,6 @@
 """CUDA graphs: a whole sequence of launches, on all its streams, replayed by one call."""
 
+import gc
 import statistics
 from collections.abc import Callable
 from itertools import pairwise
@@ -17,9 +18,15 @@ def possible(device: torch.device) -> bool:
 def capture(work: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:
     """Record `work` without running it. It must have run before."""
     graph = torch.cuda.CUDAGraph()
-    # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
-    with torch.cuda.device(device), torch.cuda.graph(graph, None, named_stream(device, "capture"), "thread_local"):
-        work()
+    stream, collecting = named_stream(device, "capture"), gc.isenabled()
+    gc.disable()  # collecting an earlier graph during a capture would invalidate it
+    try:
+        # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
+        with torch.cuda.device(device), torch.cuda.graph(graph, None, stream, "thread_local"):
+            work()
+    finally:
+        if collecting:
+            gc.enable()
     return graph
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,15 @@ def pytest_runtest_setup(item):
         if not pytest.importorskip("torch").cuda.is_available():
             pytest.skip("needs an NVIDIA GPU")
         pytest.importorskip("cupy")
+
+
+@pytest.fixture(autouse=True)
+def _share_the_gpu(request):
+    """Parallel workers share one card, so none may keep a large test's memory."""
+    yield
+    if request.node.get_closest_marker("gpu"):
+        gc.collect()
+        pytest.importorskip("torch").cuda.empty_cache()
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,8 @@ from nnue.training.step.compute import ComputeSettings
 from nnue.training.step.loss import CustomLoss, LossSettings
 from nnue.training.step.optimizer import OptimizerSettings
 
+EVALUATION_PART = 16384  # positions at a time, because the graph keeps the training step's memory to itself
+
 
 class Learner:
     """Trains `network` in place, on batches of `batch_size` positions from this rank.
@@ -76,19 +78,19 @@ class Learner:
             hot = not exact and self.lister.tables.distinct and hot_rows.possible(self.device)
             self.plan = tuning.best_plan(lists, store.tables[0], dtype, store.table_gradients[0], hot)
 
-    def stages(self, learning: bool = True) -> Iterator[str]:
+    def stages(self, learning: bool = True, part: slice = slice(None)) -> Iterator[str]:
         """Add the gradients of the batch in `positions` to the store, naming each stage once it is queued."""
-        store = self.store
-        lists = self.lister.features(self.positions)
+        store, positions = self.store, self.positions[part]
+        lists = self.lister.features(positions)
         if isinstance(lists, SparseLists):
             lists.plan = self.plan
         yield "features"
         with Fork(self.device, self.parallel) as fork:
             with fork.branch("buckets", urgent=True):
-                self.head.prepare(self.lister.buckets(self.positions))
+                self.head.prepare(self.lister.buckets(positions))
             sums = lists.sum_rows(store.tables, learning)
         yield "transformer forward"
-        gradients = self.head(sums, self.positions, self.blend, learning)
+        gradients = self.head(sums, positions, self.blend[part], learning)
         yield "head and loss"
         if learning:
             lists.add_rows(gradients, store.table_gradients)
@@ -124,7 +126,8 @@ class Learner:
             totals = torch.zeros(2, dtype=torch.float64)
             for positions in batches:
                 self.load(positions, blend)
-                list(self.stages(learning=False))
+                for start in range(0, self.batch_size, EVALUATION_PART):
+                    list(self.stages(learning=False, part=slice(start, start + EVALUATION_PART)))
                 totals += self.store.take_totals().cpu()
         return float(totals[0] / totals[1])
 

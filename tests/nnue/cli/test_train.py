@@ -56,7 +56,7 @@ def test_a_terminal_gets_a_bar_and_names_stay_text(monkeypatch):
         ("empty.binpack", "empty"),
         ("cut.binpack", "cut.binpack"),
         ("noise.binpack", "noise.binpack"),
-        ("--validation-datasets missing.bin", "missing.bin"),
+        (f"{SAMPLE} --validation-datasets missing.bin", "missing.bin"),
         ("--early-fen-skipping 5000", "filters"),
         ("--batch-size 0", "--batch-size must be"),
         ("--steps -1", "--steps must be"),

@@ -1,12 +1,13 @@
 import copy
 import functools
+import gc
 import importlib.util
 
 import pytest
 import torch
 from torch import nn
 
-from cuda_kernels import runtime
+from cuda_kernels import graphs, runtime
 from nnue.errors import NnueError
 from nnue.model.network import Network
 from nnue.training.step.checking import lively_network
@@ -164,6 +165,21 @@ def test_the_step_is_one_graph_of_kernels_with_a_branch_for_each_view(monkeypatc
         learner.step(positions, 1e-3, 0.5)
     assert not busy.query()
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == allocations
+
+
+@gpu
+def test_no_garbage_is_collected_during_a_capture():
+    """It might hold an earlier run's graph, and freeing that invalidates the capture."""
+    seen, counter = [], torch.zeros(1, device=GPU)
+    graphs.capture(lambda: (seen.append(gc.isenabled()), counter.add_(1)), GPU)
+    assert seen == [False] and gc.isenabled()
+
+
+def test_a_large_batch_is_evaluated_in_parts(monkeypatch):
+    learner, batches = trained(CPU, 1), [batch(256, CPU, 9)]
+    whole = learner.evaluate(batches, 0.5)
+    monkeypatch.setattr("nnue.training.step.learner.EVALUATION_PART", 100)
+    assert learner.evaluate(batches, 0.5) == pytest.approx(whole, rel=1e-5)
 
 
 @gpu

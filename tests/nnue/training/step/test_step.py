@@ -69,8 +69,8 @@ def test_batch_sizes(positions):
         lambda: awkward(36, "screlu"),
         lambda: awkward(18, "crelu"),
         lambda: ArchitectureSettings("screlu", l1=72, activation="pairwise", output_buckets=8, mirror=True).build(),
-        lambda: ArchitectureSettings("sf19", l1=64, l2=64, l3=64).build(),
-        lambda: ArchitectureSettings("sf19", l1=64, l2=65).build(),
+        lambda: ArchitectureSettings("sf19", l1=64, l2=48, l3=48).build(),
+        lambda: ArchitectureSettings("sf19", l1=64, l2=49).build(),
     ],
 )
 def test_other_shapes(net):
