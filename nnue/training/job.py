@@ -64,9 +64,8 @@ class Job:
         size = stage.settings.stage.batch_size
         title = f"Stage {self.stages.index(stage) + 1} of {len(self.stages)}: " if len(self.stages) > 1 else ""
         ranks = f"; {self.ranks.size} ranks" if self.ranks.size > 1 else ""
-        return (
-            f"{title}{stage.steps:,} steps of {size:,} positions, {count(stage.steps * size)} in all; {compute}{ranks}"
-        )
+        steps = "1 step" if stage.steps == 1 else f"{stage.steps:,} steps"
+        return f"{title}{steps} of {size:,} positions, {count(stage.steps * size)} in all; {compute}{ranks}"
 
     def write_settings(self) -> None:
         with replacing(self.folder.settings) as file:
