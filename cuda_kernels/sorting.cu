@@ -17,9 +17,11 @@ DEVICE void each_entry(const int* lists, const int* counts, i64 positions, i64 s
     for (int slot = threadIdx.x % 8; slot < count; slot += 32) {
         int listed[4], columns[4];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) listed[i] = slot + 8 * i < count ? __ldg(lists + position * slots + slot + 8 * i) : -1;
+        for (int i = 0; i < 4; ++i)
+            listed[i] = slot + 8 * i < count ? __ldg(lists + position * slots + slot + 8 * i) : -1;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) columns[i] = hot_columns && (u32)listed[i] < rows ? __ldg(hot_columns + listed[i]) : -1;
+        for (int i = 0; i < 4; ++i)
+            columns[i] = hot_columns && (u32)listed[i] < rows ? __ldg(hot_columns + listed[i]) : -1;
 #pragma unroll
         for (int i = 0; i < 4; ++i)
             if ((u32)listed[i] < rows) visit(listed[i], columns[i], position);

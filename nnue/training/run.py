@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from nnue.errors import NnueError
 from nnue.formats.limits import check_limits
 from nnue.model.architecture import Architecture
 from nnue.model.network import Network
@@ -67,7 +68,15 @@ def train(*data: str | os.PathLike[str], head: torch.nn.Module | None = None, **
     with ExitStack() as stack:
         if job.leads:
             stack.enter_context(job.folder.held(resume=job.run.resume))
-        return _run(job, stack.enter_context(closing(Stepper(job))), display)
+        try:
+            return _run(job, stack.enter_context(closing(Stepper(job))), display)
+        except (torch.OutOfMemoryError, torch.AcceleratorError) as error:  # outside the step, which names its own
+            if "out of memory" not in str(error):
+                raise
+            raise NnueError(
+                "the GPU ran out of memory. See whether another process holds it; "
+                "otherwise lower --loader-memory, --validation-size or --batch-size"
+            ) from None
 
 
 def _run(job: Job, stepper: Stepper, display: Display) -> TrainingResult:

@@ -128,3 +128,12 @@ def test_a_run_is_saved_when_ctrl_c_also_ends_the_reader_of_its_output(tiny, spy
 
     spy.after[10] = lambda _: (monkeypatch.setattr(sys, "stdout", Closed()), signal.raise_signal(signal.SIGINT))
     assert tiny("run", steps=50, validation_size=64).step == saved("run")["step"] == 10
+
+
+def test_a_card_that_others_have_filled_is_a_clear_error(tiny, monkeypatch):
+    def full(*_):
+        raise torch.AcceleratorError("CUDA error: out of memory")
+
+    monkeypatch.setattr("nnue.training.lightning.fit", full)
+    with pytest.raises(NnueError, match="another process holds it"):
+        tiny("run", steps=1)
