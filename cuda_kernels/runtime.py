@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 OPTIONS = ("-std=c++17",)
+CUPY_ADDS = ("--device-as-default-execution-space", "-ftz=true")
 
 Shape = int | tuple[int, ...]
 Argument = torch.Tensor | int | float | None
@@ -65,7 +66,7 @@ class Kernels:
         """Compile for, say, "sm_75", which needs no GPU. Returns the compiler's report of registers and spills."""
         from cuda.bindings import nvrtc
 
-        options = [option.encode() for option in (*OPTIONS, f"-arch={architecture}", "--ptxas-options=-v")]
+        options = [one.encode() for one in (*OPTIONS, *CUPY_ADDS, f"-arch={architecture}", "--ptxas-options=-v")]
         _, program = nvrtc.nvrtcCreateProgram(self.source.encode(), self.file.encode(), 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

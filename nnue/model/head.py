@@ -6,11 +6,29 @@ engine rounds them and gradients pass straight through, so the net that is train
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from nnue.model.architecture import HIDDEN_CEILING, Architecture
 from nnue.model.weights import round_through
+
+
+class _Clip(torch.autograd.Function):
+    """Clamps to 0 ... ceiling, and passes gradients at both ends too.
+
+    Integers often land exactly on an end, and what `torch.clamp` passes there differs between releases of torch.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, values: torch.Tensor, ceiling: int) -> torch.Tensor:
+        clipped = values.clamp(0, ceiling)
+        ctx.save_for_backward(clipped == values)
+        return clipped
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradient * ctx.saved_tensors[0], None
 
 
 @dataclass(frozen=True)
@@ -21,7 +39,7 @@ class Head:
     def activate(self, accumulators: torch.Tensor) -> torch.Tensor:
         """(2, positions, width) to (positions, inputs of the first layer), the side to move's half first."""
         net = self.architecture
-        values = accumulators.clamp(0, net.ceiling)
+        values = _Clip.apply(accumulators, net.ceiling)
         if net.activation == "screlu":
             values = values * values
         elif net.activation == "pairwise":
@@ -71,12 +89,12 @@ class Head:
         return stacks.gather(1, buckets[:, None, None].expand(-1, 1, stacks.shape[2])).squeeze(1)
 
     def _hidden(self, y: torch.Tensor, activation: str, shift: int) -> torch.Tensor:
-        linear = self._shifted(y.clamp(0, HIDDEN_CEILING << shift), shift)
+        linear = self._shifted(_Clip.apply(y, HIDDEN_CEILING << shift), shift)
         if activation == "crelu":
             return linear
         if activation == "screlu":
             return self._shifted(linear * linear, 7)
-        square = (y * y).clamp(max=HIDDEN_CEILING << 2 * shift + 7)
+        square = _Clip.apply(y * y, HIDDEN_CEILING << 2 * shift + 7)
         return torch.cat([self._shifted(square, 2 * shift + 7), linear], dim=1)
 
     def _shifted(self, values: torch.Tensor, shift: int) -> torch.Tensor:

@@ -35,7 +35,7 @@ def reference_outputs(
     def transform(kind: str) -> torch.Tensor:
         return inputs @ torch.cat([integers(f"features{i}_{kind}") for i in range(len(net.features))])
 
-    c = (transform("weight") + integers("transformer_bias")).clamp(0, net.ceiling)
+    c = _clip(transform("weight") + integers("transformer_bias"), net.ceiling)
     half = net.width // 2
     c = {"crelu": c, "screlu": c * c, "pairwise": c[..., :half] * c[..., half:]}[net.activation]
     x = _floor(torch.cat([c[0], c[1]], dim=1), 2**net.shift)
@@ -48,8 +48,8 @@ def reference_outputs(
         products = torch.einsum("poi,pi->po", integers(f"dense{i + 1}_weight")[buckets], x)
         ys.append(_truncate(products, layer.divisor) + integers(f"dense{i + 1}_bias")[buckets])
         y = ys[-1][:, : net.activated(i)]
-        linear = _floor(y.clamp(0, 127 * 2**layer.shift), 2**layer.shift)
-        square = _floor((y * y).clamp(max=127 * 2 ** (2 * layer.shift + 7)), 2 ** (2 * layer.shift + 7))
+        linear = _floor(_clip(y, 127 * 2**layer.shift), 2**layer.shift)
+        square = _floor(_clip(y * y, 127 * 2 ** (2 * layer.shift + 7)), 2 ** (2 * layer.shift + 7))
         both = torch.cat([square, linear], dim=1)
         hidden.append({"screlu": _floor(linear * linear, 128), "dual": both}.get(layer.activation or "", linear))
 
@@ -66,6 +66,11 @@ def reference_outputs(
 def _as(smooth: torch.Tensor, rounded: torch.Tensor) -> torch.Tensor:
     """The value of `rounded` with the gradient of `smooth`."""
     return rounded.detach() + (smooth - smooth.detach())
+
+
+def _clip(values: torch.Tensor, ceiling: int) -> torch.Tensor:
+    """The gradient passes from 0 to `ceiling`, both included."""
+    return torch.where((values >= 0) & (values <= ceiling), values, values.detach().clamp(0, ceiling))
 
 
 def _floor(values: torch.Tensor, divisor: float) -> torch.Tensor:
