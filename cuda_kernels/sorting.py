@@ -7,6 +7,7 @@ import torch
 from cuda_kernels.runtime import Kernels, blocks
 
 TILE = 16  # the rows of one tensor-core product
+MAX_ENTRIES = 2**31 - 8  # a view has fewer slots than this: entries are counted in int32, and eight of padding follow
 KERNELS = Kernels("sorting.cu", TILE=TILE)
 
 

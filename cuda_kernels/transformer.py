@@ -10,7 +10,7 @@ import torch
 from cuda_kernels.gradient import buffer_constants
 from cuda_kernels.hot_rows import HotRows
 from cuda_kernels.runtime import Kernels, blocks
-from cuda_kernels.sorting import Entries, sort_entries
+from cuda_kernels.sorting import MAX_ENTRIES, Entries, sort_entries
 from cuda_kernels.streams import Fork
 
 
@@ -43,7 +43,7 @@ class SparseLists:
     """
 
     def __init__(self, lists: torch.Tensor, counts: torch.Tensor, parallel: bool = True) -> None:
-        if lists[0].numel() >= 2**31 - 8:
+        if lists[0].numel() >= MAX_ENTRIES:
             raise ValueError(f"{lists.shape[1]} lists of {lists.shape[2]} slots are too many for one batch")
         self.lists, self.counts, self.parallel = lists, counts, parallel
         self.plan = Plan()

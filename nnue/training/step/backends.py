@@ -6,6 +6,7 @@ import torch
 
 from cuda_kernels import graphs
 from cuda_kernels.loss import Curve
+from cuda_kernels.sorting import MAX_ENTRIES
 from nnue.errors import NnueError
 from nnue.model.lists import CudaLister, TorchLister
 from nnue.model.network import Network
@@ -44,7 +45,7 @@ def cuda_backend(
     net, built_in = network.architecture, network.head is None and isinstance(loss, Curve)
     fusion, parallel = compute.fusion_for(net, built_in), compute.streams == 2
     lister = CudaLister(net, device, with_bias=True, parallel=parallel)
-    if batch_size * lister.tables.slots >= 2**31 - 8:
+    if batch_size * lister.tables.slots >= MAX_ENTRIES:
         raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
     rounded = compute.use_fake_weight_quantization
     encoding = Encoding(rounded, rounded and net.width % 4 == 0, fusion == "full", compute.deterministic)
