@@ -1,17 +1,18 @@
 // Decodes binpack, one thread a chain. data_loader/binpack.py is the CPU twin, and describes the format.
 //
 // Only decoding a chain tells where the next begins, so a chunk seems to need one thread for all its 400,000 positions.
-// But a stem is easy to recognise, and states the length of its chain. So find_stems guesses every stem at once, a sum
-// of their lengths places the output, and decode_chains runs them side by side, noting which guess each chain ends at.
+// But a stem is easy to recognise, and states the length of its chain. So every stem is guessed at once, a sum of
+// their lengths places the output, and decode_chains runs them side by side, noting which guess each chain ends at.
 // If the first stem of a chunk is a guess, every chain ends at another or at the chunk's end, and every guess is reached
 // in that way, then the guesses are exactly the stems. Otherwise the chunk is marked as doubtful, and the guesses that
 // were not reached are withdrawn for another try.
 //
-// `data` ends with 128 bytes of padding, and no chain reads more than 8 bytes past its chunk.
+// `data` ends with 128 bytes of padding, and no chain reads more than 12 bytes past its chunk.
 // The speed is set by integer instructions: a few hundred a position.
 #include "board.cuh"
 
-constexpr int CELL = 32, STEM = 34;
+constexpr int CELL = 32, STEM = 34, PARTS = sizeof(Record) / sizeof(uint4);
+constexpr int STAGED = 2;  // records that a thread writes together, to fill whole 32-byte sectors
 constexpr int LONGEST_CHAIN = 4096;  // far beyond any game; it keeps a launch to milliseconds
 enum { NORMAL, PROMOTION, CASTLING, EN_PASSANT };
 enum { EN_PASSANT_PAWN = 12, WHITE_CASTLING_ROOK, BLACK_CASTLING_ROOK, BLACK_KING_TO_MOVE };
@@ -37,6 +38,18 @@ template <int BYTES> DEVICE u64 big_endian(const u8* bytes) {
 #pragma unroll
     for (int index = 0; index < BYTES; ++index) value = value << 8 | bytes[index];
     return value;
+}
+
+// Eight bytes from any offset, the first of them lowest.
+DEVICE u64 bytes_at(const u8* data, int offset) {
+    const u64* words = (const u64*)data + offset / 8;
+    return words[0] >> offset % 8 * 8 | words[1] << 1 << (63 - offset % 8 * 8);
+}
+
+// The top bit of each WIDTH-bit field that is zero.
+template <int WIDTH> DEVICE u64 zero_fields(u64 fields) {
+    constexpr u64 TOPS = ~0ull / ((1 << WIDTH) - 1) << (WIDTH - 1);
+    return ~(((fields & ~TOPS) + ~TOPS) | fields) & TOPS;
 }
 
 DEVICE int unzigzag(int code) { return code >> 1 ^ -(code & 1); }
@@ -111,6 +124,25 @@ DEVICE bool read_stem(const u8* stem, Record& record) {
     return valid && is_sound(record.board) && result_and_ply >> 14 != 3;
 }
 
+// A place in a chain's bits. The word after the present one is loaded ahead of its use.
+struct Chain {
+    const u32* words;
+    int index, spent;  // the present word, and its bits that have been read
+    u32 present, next;
+
+    __device__ Chain(const u8* data, int offset) : words((const u32*)data), index(offset / 4), spent(offset % 4 * 8) {
+        present = words[index], next = words[index + 1];
+    }
+    __device__ u32 window() const {
+        return __funnelshift_l(__byte_perm(next, 0, 0x123), __byte_perm(present, 0, 0x123), spent);
+    }
+    __device__ void skip(int bits) {
+        spent += bits;
+        if (spent >= 32) spent -= 32, present = next, next = words[++index + 1];
+    }
+    __device__ int end() const { return 4 * index + (spent + 7) / 8; }
+};
+
 // The next bits of a chain: enough for any position, which takes 30 at most.
 struct Bits {
     u32 window;
@@ -159,70 +191,105 @@ DEVICE bool read_score(Bits& bits, Record& record) {
     return group < 16;
 }
 
-// A thread owns a cell of 32 bytes, and gives it a bit for each byte at which a stem seems to start.
-KERNEL find_stems(const u8* data, const Chunk* chunks, i64 chunk_count, i64 cells, u32* guesses, u8* counts) {
+// Plays the record's move and reads the next, with its score. Says whether all was valid.
+DEVICE bool advance(Record& record, Chain& chain) {
+    Bits bits = {chain.window(), 0};
+    bool valid = is_playable(record) && play(record) && read_move(bits, record) && read_score(bits, record);
+    chain.skip(bits.used);
+    return valid;
+}
+
+// Field by field, as the compiler would otherwise store a record in seven pieces.
+DEVICE void split(const Record& record, uint4* parts) {
+    auto pair = [](u64 low, u64 high) { return make_uint4(low, low >> 32, high, high >> 32); };
+    parts[0] = pair(record.board.black, record.board.types[0]);
+    parts[1] = pair(record.board.types[1], record.board.types[2]);
+    parts[2] = make_uint4((u16)record.score | (u8)record.result << 16 | record.turn << 24,
+                          record.move | (u32)record.ply << 16, record.clock | (u32)record.castling << 16,
+                          record.en_passant);
+}
+
+// A thread owns a cell of 32 bytes, and gives it a bit for each byte at which a stem seems to start: the clock and the
+// chain's length are small, one nibble is a white king, and those that no piece needs are zero.
+KERNEL find_stems(const u8* data, i64 cells, u32* guesses, u8* counts) {
+    static_assert(LONGEST_CHAIN == 0x1000, "the mask for the length's high byte");
     i64 cell = thread_id();
     if (cell >= cells) return;
-    // Two cheap tests first, each in a loop of its own, so that a warp's threads reach the costly one together.
     const u8* bytes = data + cell * CELL;
     u32 suspects = 0;
-    for (int place = 0; place < CELL; ++place)
-        suspects |= (u32)(bytes[place + 30] == 0 && bytes[place + 32] < LONGEST_CHAIN / 256) << place;
-    for (u32 left = suspects; left; left &= left - 1) {
-        const u8* stem = bytes + lowest(left);
-        int count = __popcll(big_endian<8>(stem)), unused = 0, white_kings = 0;
-        for (int index = 0; index < 32; ++index) {
-            unused |= index < count ? 0 : nibble(stem, index);
-            white_kings += nibble(stem, index) == 2 * (KING - 1);
-        }
-        if (count > 32 || unused || white_kings != 1) suspects ^= bit(lowest(left));
+#pragma unroll
+    for (int place = 0; place < CELL; place += 8) {
+        u64 high_bits = bytes_at(bytes, place + 30) | (bytes_at(bytes, place + 32) & 0xf0 * FILE_A);
+        suspects |= (zero_fields<8>(high_bits) >> 7) * 0x0102040810204080ull >> 56 << place;  // a byte's bit to a bit
     }
     for (u32 left = suspects; left; left &= left - 1) {
-        int offset = cell * CELL + lowest(left), further = big_endian<2>(data + offset + 32);
-        Chunk chunk = chunks[chunk_at(chunks, chunk_count, offset)];
-        Record record;
-        bool fits = offset >= chunk.start && offset + STEM + (5 * further + 7) / 8 <= chunk.end;
-        if (!fits || !read_stem(data + offset, record) || (further && !is_playable(record)))
-            suspects ^= bit(lowest(left));
+        int place = lowest(left), count = __popcll(bytes_at(bytes, place)), white_kings = 0;
+        bool plausible = count <= 32;
+#pragma unroll
+        for (int first = 0; first < 32; first += 16) {
+            u64 nibbles = bytes_at(bytes, place + 8 + first / 2);
+            plausible &= count >= first + 16 || !(nibbles >> 4 * max(count - first, 0));
+            white_kings += __popcll(zero_fields<4>(nibbles ^ 2 * (KING - 1) * 0x11 * FILE_A));
+        }
+        if (!plausible || white_kings != 1) suspects ^= 1u << place;
     }
     guesses[cell] = suspects, counts[cell] = __popc(suspects);
 }
 
-// The guesses' offsets in rising order, and the positions in each one's chain. `ends` sums the cells' counts.
-KERNEL list_stems(const u8* data, i64 cells, const u32* guesses, const i64* ends, int* stems, short* lengths) {
+// The guesses' offsets in rising order. `ends` sums the cells' counts.
+KERNEL list_stems(i64 cells, const u32* guesses, const i64* ends, int* stems) {
     i64 cell = thread_id();
     if (cell >= cells) return;
-    for (u32 left = guesses[cell]; left; left &= left - 1) {
-        int offset = cell * CELL + lowest(left), index = ends[cell] - __popc(left);
-        stems[index] = offset, lengths[index] = big_endian<2>(data + offset + 32) + 1;
-    }
+    for (u32 left = guesses[cell]; left; left &= left - 1) stems[ends[cell] - __popc(left)] = cell * CELL + lowest(left);
+}
+
+// The positions in each guess's chain. A guess that is no valid stem gets none, and loses its bit.
+KERNEL vet_stems(const u8* data, const Chunk* chunks, i64 chunk_count, i64 count, const int* stems, short* lengths,
+                 u32* guesses) {
+    if (thread_id() >= count) return;
+    int offset = stems[thread_id()], further = big_endian<2>(data + offset + 32);
+    Chunk chunk = chunks[chunk_at(chunks, chunk_count, offset)];
+    Record record;
+    bool fits = offset >= chunk.start && offset + STEM + (5 * further + 7) / 8 <= chunk.end;
+    bool valid = fits && read_stem(data + offset, record) && (!further || is_playable(record));
+    lengths[thread_id()] = valid ? further + 1 : 0;
+    if (!valid) atomicAnd(guesses + offset / CELL, ~(1u << offset % CELL));
 }
 
 // `order` lists the guesses by length, so that the chains of a warp end together. `ends` sums the lengths.
-KERNEL decode_chains(const u8* data, const Chunk* chunks, i64 chunk_count, i64 count, const int* stems,
-                     const short* lengths, const i64* order, const i64* ends, Record* records, u8* reached,
-                     u8* doubtful) {
-    if (thread_id() >= count) return;
-    int guess = order[thread_id()], length = lengths[guess];
-    if (!length) return;
-    int offset = stems[guess], chunk = chunk_at(chunks, chunk_count, offset), end = chunks[chunk].end;
-    Record* out = records + ends[guess] - length;
+// The warp writes its lanes' records together, from shared memory: each lane writing its own takes three times as long.
+KERNEL __launch_bounds__(THREADS)
+    decode_chains(const u8* data, const Chunk* chunks, i64 chunk_count, i64 count, const int* stems,
+                  const short* lengths, const i64* order, const i64* ends, uint4* records, u8* reached, u8* doubtful) {
+    __shared__ uint4 staged[STAGED][THREADS][PARTS];
+    int guess = thread_id() < count ? order[thread_id()] : 0, length = thread_id() < count ? lengths[guess] : 0;
+    int offset = length ? stems[guess] : 0, chunk = chunk_at(chunks, chunk_count, offset), end = chunks[chunk].end;
+    u32 last = length ? ends[guess] : 0, first = last - length;
 
     Record record;
     read_stem(data + offset, record);
-    record.en_passant = legal_en_passant(record.board, record.turn, record.en_passant);
-    *out++ = record;
-    int byte = offset + STEM, spent = 0;  // bits of that byte
+    if (length) record.en_passant = legal_en_passant(record.board, record.turn, record.en_passant);
+    Chain chain(data, offset + STEM);
     bool valid = true;
-    while (--length && valid) {
-        Bits bits = {(u32)(big_endian<5>(data + byte) << spent >> 8), spent};
-        valid = is_playable(record) && play(record) && read_move(bits, record) && read_score(bits, record);
-        byte += bits.used / 8, spent = bits.used % 8;
-        valid &= byte + (spent > 0) <= end;
-        *out++ = record;
+    for (u32 row = first - first % STAGED; __any_sync(WHOLE_WARP, row < last); row += STAGED) {
+#pragma unroll 1
+        for (int step = 0; step < STAGED; ++step) {
+            if (valid && row + step > first && row + step < last) valid = advance(record, chain) && chain.end() <= end;
+            split(record, staged[step][threadIdx.x]);
+        }
+        __syncwarp();
+        for (int item = lane_id(); item < 32 * STAGED * PARTS; item += 32) {
+            int owner = item / (STAGED * PARTS), step = item / PARTS % STAGED, part = item % PARTS;
+            u32 from = __shfl_sync(WHOLE_WARP, first, owner), to = __shfl_sync(WHOLE_WARP, last, owner);
+            u32 target = __shfl_sync(WHOLE_WARP, row, owner) + step;
+            if (target >= from && target < to)
+                records[(i64)target * PARTS + part] = staged[step][threadIdx.x - lane_id() + owner][part];
+        }
+        __syncwarp();
     }
+    if (!length) return;
 
-    int next = byte + (spent > 0);
+    int next = chain.end();
     if (valid && next + STEM > end) return;
     while (valid && guess + 1 < count && stems[guess] < next) ++guess;
     if (valid && stems[guess] == next && lengths[guess]) reached[guess] = 1;

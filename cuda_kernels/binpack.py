@@ -9,10 +9,10 @@ from torch import Tensor
 from cuda_kernels.runtime import Kernels, blocks
 from cuda_kernels.transfer import download, empty_rows, running_sums, upload
 
-KERNELS = Kernels("binpack.cu")
-
-_CELL, _PADDING, _THREADS, _WORDS = 32, 128, 64, 6
+_CELL, _PADDING, _THREADS, _WORDS = 32, 128, 128, 6
 _TRIES = 4  # a false guess can lead to another, which is withdrawn one try later
+
+KERNELS = Kernels("binpack.cu", THREADS=_THREADS)
 
 Window = tuple[Tensor, Sequence[tuple[int, int]]]
 """Bytes on the host, and the start and end of each chunk's payload in them: at least one, each of 34 bytes or more."""
@@ -36,14 +36,15 @@ def decode(windows: Sequence[Window], device: torch.device, usual: int = 1 << 20
 
     guesses = torch.empty(cells, dtype=torch.int32, device=device)
     counts = torch.empty(cells, dtype=torch.uint8, device=device)
-    KERNELS.launch("find_stems", blocks(cells, _THREADS), _THREADS, data, *chunks, cells, guesses, counts)
+    KERNELS.launch("find_stems", blocks(cells, _THREADS), _THREADS, data, cells, guesses, counts)
     ends, first_guesses = running_sums(counts, bounds)
     count = int(first_guesses[-1])
     stems = torch.empty(count, dtype=torch.int32, device=device)
     lengths = torch.empty(count, dtype=torch.int16, device=device)
-    KERNELS.launch("list_stems", blocks(cells, _THREADS), _THREADS, data, cells, guesses, ends, stems, lengths)
+    KERNELS.launch("list_stems", blocks(cells, _THREADS), _THREADS, cells, guesses, ends, stems)
 
     grid, chains = blocks(max(count, len(table)), _THREADS), (*chunks, count, stems, lengths)
+    KERNELS.launch("vet_stems", grid, _THREADS, data, *chains, guesses)
     positions = torch.empty((0, _WORDS), dtype=torch.int64, device=device)
     for _ in range(_TRIES):
         order = lengths.argsort(descending=True)
