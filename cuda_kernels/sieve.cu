@@ -107,3 +107,8 @@ KERNEL gather(const Block* blocks, const i64* owners, const u32* words, const i6
     for (Record* out = kept + ends[thread_id()] - __popc(word); word; word &= word - 1)
         *out++ = block.records[first + lowest(word)];
 }
+
+// A thread copies a third of a record. torch's own gather gives each record a whole block, and takes ten times as long.
+KERNEL permute(const uint4* records, const i64* order, i64 count, uint4* permuted) {
+    if (thread_id() < 3 * count) permuted[thread_id()] = records[3 * order[thread_id() / 3] + thread_id() % 3];
+}

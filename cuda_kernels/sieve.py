@@ -53,3 +53,8 @@ def sift(
     kept = empty_rows(int(totals[-1]), words, 1 << 16, device)
     KERNELS.launch("gather", tiles, _THREADS, *layout, bits, ends, kept)
     return kept.split(np.diff(totals).tolist())
+
+
+def permute(positions: Tensor, order: Tensor, out: Tensor) -> None:
+    """`out[:] = positions[order]`"""
+    KERNELS.launch("permute", blocks(3 * len(order), _THREADS), _THREADS, positions, order, len(order), out)

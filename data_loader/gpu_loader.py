@@ -74,6 +74,9 @@ class GpuLoader(Loader):
                 yield from sifted
                 del sifted
 
+    def permute(self, positions: Tensor, order: Tensor, out: Tensor) -> None:
+        sieve.permute(positions, order, out)
+
     def _fetch(self, block: Block) -> _Fetched:
         source, chunk = block.source, block.chunk
         if source.in_place:
@@ -91,8 +94,10 @@ class GpuLoader(Loader):
         return _Fetched(data, found, offset) if found else _Fetched(self._decode(block))
 
     def _pinned(self, size: int) -> Tensor:
-        with torch.cuda.device(self.device if self.device.type == "cuda" else -1):
-            return torch.empty(size, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        """torch keeps pinned memory by powers of two, and windows on both sides of one would fill two such stores."""
+        room = max(size, 2 * BINPACK_WINDOW_BYTES) if size > BINPACK_WINDOW_BYTES // 2 else size
+        with torch.cuda.device(self.device):
+            return torch.empty(room, dtype=torch.uint8, pin_memory=True)[:size]
 
     def _fill(self, fetched: dict[Block, _Fetched]) -> None:
         packed = {block: (window.data, window.payloads) for block, window in fetched.items() if window.payloads}

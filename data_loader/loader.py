@@ -107,6 +107,9 @@ class Loader:
                     pending.append(threads.submit(self._sift, draw, self._block(draw)))
                 yield pending.popleft().result()
 
+    def permute(self, positions: Tensor, order: Tensor, out: Tensor) -> None:
+        torch.index_select(positions, 0, order, out=out)
+
     def census(self, draw: Draw) -> dict[str, int]:
         """How many of a window's positions are left after each filter, whichever stream they belong to."""
         source = self.sources[draw.source]

@@ -55,23 +55,23 @@ def pools(
             places[window.draw.source], skip, window = window.draw.after, 0, None
         if size:
             make_room()
-            shuffled = _shuffle(gathered, size, sweeps, counts, mix(seed, drawn, start.skip))
-            del gathered
+            order = _order(sweeps, counts, mix(seed, drawn, start.skip), loader.device)
+            shuffled = torch.empty_like(gathered)[:size]  # pools of one capacity reuse each other's memory
+            loader.permute(gathered, order, shuffled)
+            del gathered, order
             wait(loader.device)
             yield Pool(start, shuffled)
             del shuffled
         start = Start(tuple(places), skip, capacity)
 
 
-def _shuffle(gathered: Tensor, size: int, sweeps: Sequence[int], counts: Sequence[int], key: int) -> Tensor:
-    keys = shuffle_keys(size, key, gathered.device)
+def _order(sweeps: Sequence[int], counts: Sequence[int], key: int, device: torch.device) -> Tensor:
+    """A random order of the windows' positions, with earlier passes first."""
+    keys = shuffle_keys(sum(counts), key, device)
     if min(sweeps) < max(sweeps):
-        table = upload(np.array([sweeps, counts]), gathered.device)
-        keys += ((table[0] - min(sweeps)) << 32).repeat_interleave(table[1], output_size=size)
-    order = keys.argsort()
-    del keys
-    # Pools of one capacity reuse each other's memory, whatever their sizes.
-    return torch.index_select(gathered, 0, order, out=torch.empty_like(gathered)[:size])
+        table = upload(np.array([sweeps, counts]), device)
+        keys += ((table[0] - min(sweeps)) << 32).repeat_interleave(table[1], output_size=len(keys))
+    return keys.argsort()
 
 
 def watched(loader: Loader, sifted: Iterator[Sifted], held_out: bool) -> Iterator[Sifted]:
