@@ -1,13 +1,12 @@
-"""Whether host and GPU memory stay flat over a run, with its validations and saves.
+"""Whether host and GPU memory stay flat over a run, with its validations, saves and exports.
 
     python -m benchmarks.memory DATA [--arch sf15.1] [--max-time 5m] [any other flag of `nnue train`]
 
-Samples this process every second, and compares the peak of the run's last third with that of its middle third; the
-first third fills the loader's pools and the allocators' caches. Exits with 1 if either kind of memory grew by more
-than 1% and 16 MiB. Linux only.
+Compares this process's peak in the run's last third with that in its middle third; the first third fills the loader's
+pools and the allocators' caches. Exits with 1 if either kind of memory grew by more than 1% and 16 MiB. Linux only.
 """
 
-import os
+import re
 import sys
 import tempfile
 import threading
@@ -18,13 +17,15 @@ import torch
 from nnue.cli.main import main
 
 MIB = 1 << 20
-DEFAULTS = "--arch sf15.1 --max-time 5m --steps 100000000 --save-minutes 0.5 --validate-every 5000"
+DEFAULTS = "--arch sf15.1 --max-time 5m --steps 100000000"
+DEFAULTS += " --save-minutes 0.5 --validate-every 5000 --network-save-period 5"
 
 
 def measure() -> dict[str, float]:
     """In MiB. All GPU buffers come from torch's allocator, and its count is blind to others who use the card."""
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return {"host": resident / MIB, "GPU": (torch.cuda.memory_reserved() if torch.cuda.is_initialized() else 0) / MIB}
+    peak = int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024
+    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
+    return {"host": peak / MIB, "GPU": (torch.cuda.memory_reserved() if torch.cuda.is_initialized() else 0) / MIB}
 
 
 def run(arguments: list[str]) -> int:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed DATA [train] [variants] [sweep]
 
-train      whole runs of `nnue train` from DATA, by the wall clock, after the first quarter of the run
+train      whole runs of `nnue train` from DATA, by the wall clock, after the first quarter of the run; and the
+           share of that time that the host spends in Lightning's loop
 variants   streams, fusion levels and options, on positions already on the GPU
 sweep      widths by batch sizes, likewise
 """
@@ -14,12 +15,15 @@ import io
 import itertools
 import sys
 import tempfile
+import time
+from unittest import mock
 
 import torch
 
 import nnue
 from data_loader import PositionStream
 from nnue.model.choice import ArchitectureSettings
+from nnue.training.module import TrainingModule
 from nnue.training.step.bench import positions_per_second
 from nnue.training.step.compute import ComputeSettings
 from nnue.training.step.learner import Learner
@@ -55,10 +59,28 @@ def speed(network, positions, batch_size, **settings):
     return f"{positions_per_second(learner, itertools.cycle(positions.split(batch_size)), 0.4) / 1e6:.1f}"
 
 
+@contextlib.contextmanager
+def timing_bursts():
+    """Collects when each `training_step` began and ended. The time between them is Lightning's."""
+    spans, training_step = [], TrainingModule.training_step
+
+    def timed(module, batch):
+        began = time.perf_counter()
+        training_step(module, batch)
+        spans.append((began, time.perf_counter()))
+
+    with mock.patch.object(TrainingModule, "training_step", timed):
+        yield spans
+
+
 def train(data):
     for arch, batch_size, steps in RUNS:
         gc.collect()
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.redirect_stdout(io.StringIO()),
+            timing_bursts() as spans,
+        ):
             result = nnue.train(
                 data, arch=arch, batch_size=batch_size, steps=steps, validate_every=steps, out=f"{folder}/run"
             )
@@ -66,7 +88,9 @@ def train(data):
                 rows = list(csv.DictReader(file))
         first, last = rows[len(rows) // 4], rows[-3]
         positions, seconds = (float(last[key]) - float(first[key]) for key in ("positions", "seconds"))
-        print(f"| `{arch}` | {batch_size:,} | {positions / seconds / 1e6:.1f} |", flush=True)
+        steady = spans[len(spans) // 4 : -1]
+        lightning = 1 - sum(end - start for start, end in steady) / (steady[-1][1] - steady[0][0])
+        print(f"| `{arch}` | {batch_size:,} | {positions / seconds / 1e6:.1f} | {lightning:.1%} |", flush=True)
 
 
 def variants(data):
