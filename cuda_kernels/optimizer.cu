@@ -5,7 +5,7 @@
 // takes BLOCK values of one segment, and memory bandwidth sets the speed.
 #include "instructions.cuh"
 
-enum { NO_COPY, FLOAT_COPY, HALF_COPY, PACKED_COPY };
+enum { NO_COPY, FLOAT_COPY, HALF_COPY, PACKED_COPY, BYTE_COPY };
 
 struct Segment {
     i64 first_block, start, size, columns;
@@ -90,7 +90,9 @@ KERNEL scale_gradients(Step* step, float* totals, const float* norm, float* loss
     }
 }
 
-template <int COUNT> DEVICE void store_copy(const Segment& segment, i64 index, const Vector<float, COUNT>& values) {
+// transformer_forward.cu describes the packed and the byte format.
+template <int COUNT>
+DEVICE void store_copy(const Segment& segment, i64 row, i64 index, const Vector<float, COUNT>& values) {
     const float* x = values.at;
     if (segment.format == FLOAT_COPY) store((float*)segment.copy + index, values);
     if constexpr (COUNT == 1) {
@@ -100,6 +102,11 @@ template <int COUNT> DEVICE void store_copy(const Segment& segment, i64 index, c
         if (segment.format == HALF_COPY) __stwb(to, make_uint2(pack_half(x[0], x[1]), pack_half(x[2], x[3])));
         if (segment.format == PACKED_COPY)
             __stwb(to, make_uint2((int)x[1] * 65536 + (int)x[0], (int)x[3] * 65536 + (int)x[2]));
+        if (segment.format == BYTE_COPY) {
+            auto byte = [&](int column) { return (u32)((int)x[column] + 128); };
+            u8* bytes = (u8*)segment.copy + row * segment.columns + index;
+            __stwb((u32*)bytes, byte(0) | byte(2) << 8 | byte(1) << 16 | byte(3) << 24);
+        }
     }
 }
 
@@ -153,6 +160,6 @@ KERNEL __launch_bounds__(THREADS) update(const Segment* __restrict__ segments, i
         if (touched) store(gradients + at, zero);
         if (moves) store(weights + at, weight), store(seconds + at, second), store(own + at, first);
         if (look_ahead) store(slows + at, weight);
-        store_copy(segment, index, copy);
+        store_copy(segment, row, index, copy);
     });
 }

@@ -9,8 +9,8 @@ import torch
 from cuda_kernels.gradient import instructions
 from cuda_kernels.runtime import Kernels, blocks
 
-BLOCK = 1024
-FORMATS = {torch.float32: 1, torch.float16: 2, torch.int32: 3}
+BLOCK = 512
+FORMATS = {torch.float32: 1, torch.float16: 2, torch.int32: 3, torch.uint8: 4}
 SEGMENT = np.dtype([("places", "<i8", 8), ("format", "<i4"), ("numbers", "<f4", 5)])
 
 

@@ -39,13 +39,14 @@ class Plan(NamedTuple):
 class SparseLists:
     """The feature lists of a batch: int32 (2, positions, slots), and how many slots of each are used.
 
-    Entries outside a table add nothing. Each list must be padded with such entries to a multiple of 8.
+    Entries outside a table add nothing. Each list must be padded with such entries to a multiple of 8. The first
+    `byte_rows` rows of a packed table are from `pack_bytes`, and each list must start with those that it holds.
     """
 
-    def __init__(self, lists: torch.Tensor, counts: torch.Tensor, parallel: bool = True) -> None:
+    def __init__(self, lists: torch.Tensor, counts: torch.Tensor, parallel: bool = True, byte_rows: int = 0) -> None:
         if lists[0].numel() >= MAX_ENTRIES:
             raise ValueError(f"{lists.shape[1]} lists of {lists.shape[2]} slots are too many for one batch")
-        self.lists, self.counts, self.parallel = lists, counts, parallel
+        self.lists, self.counts, self.parallel, self.byte_rows = lists, counts, parallel, byte_rows
         self.plan = Plan()
         self.sorted: list[tuple[Entries, torch.Tensor]] = []
 
@@ -60,7 +61,7 @@ class SparseLists:
             if learning:
                 self.sort(fork, len(tables[0]))
             for i, table in reversed(list(enumerate(tables))):
-                kernels, lanes, slices = forward_kernels(table.shape[1], table.dtype, shape)
+                kernels, lanes, slices = forward_kernels(table.shape[1], table.dtype, shape, self.byte_rows)
                 grid = (blocks(positions * lanes, shape.threads), slices)
                 for view in range(2):
                     with _branch(fork, view, i):
@@ -99,8 +100,19 @@ def pack(integers: torch.Tensor) -> torch.Tensor:
     return integers[..., 1::2].int() * 65536 + integers[..., ::2].int()
 
 
-def forward_kernels(words: int, dtype: torch.dtype, shape: Shape) -> tuple[Kernels, int, int]:
-    return _kernels("transformer_forward.cu", words, shape, PACKED=dtype == torch.int32)
+def pack_bytes(integers: torch.Tensor) -> torch.Tensor:
+    """Int8 values along the last axis as the bytes that the forward pass adds."""
+    return (integers + 128).to(torch.uint8).unflatten(-1, (-1, 2, 2)).mT.flatten(-3)
+
+
+def as_bytes(rows: torch.Tensor) -> torch.Tensor:
+    """Where rows of a packed table keep the result of `pack_bytes`."""
+    return rows.view(torch.uint8).chunk(2, dim=-1)[0]
+
+
+def forward_kernels(words: int, dtype: torch.dtype, shape: Shape, byte_rows: int = 0) -> tuple[Kernels, int, int]:
+    packed = dtype == torch.int32
+    return _kernels("transformer_forward.cu", words, shape, PACKED=packed, BYTE_ROWS=byte_rows if packed else 0)
 
 
 def backward_kernels(width: int, dtype: torch.dtype, buffer: torch.dtype, shape: Shape) -> tuple[Kernels, int, int]:

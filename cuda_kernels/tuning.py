@@ -14,7 +14,7 @@ from cuda_kernels.hot_rows import HotRows
 from cuda_kernels.streams import Fork
 from cuda_kernels.transformer import Plan, Shape, SparseLists
 
-FORWARD = (Shape(32, 8), Shape(16, 8), Shape(32, 4, threads=64))
+FORWARD = (Shape(32, 8), Shape(16, 8), Shape(32, 4), Shape(32, 4, threads=64))
 BACKWARD = tuple(
     Shape(lanes, 8, words, share=share) for lanes, words in ((32, 2), (16, 4), (8, 4)) for share in (4, 8, 16)
 )
@@ -36,7 +36,7 @@ def best_plan(
         return Plan(FORWARD[forward], BACKWARD[backward], hot_rows(sizes[hot]))
 
     facts = (torch.cuda.get_device_name(device), table.shape, table.dtype, gradient_type, into.dtype, slots)
-    key = repr((*facts, positions.bit_length(), lists.parallel, FORWARD, BACKWARD, sizes))
+    key = repr((*facts, positions.bit_length(), lists.parallel, lists.byte_rows, FORWARD, BACKWARD, sizes))
     path = _cache_folder() / f"plan-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     with contextlib.suppress(OSError, ValueError, IndexError, TypeError):
         return plan(*map(int, path.read_text().split()))

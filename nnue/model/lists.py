@@ -66,10 +66,15 @@ class TorchLister:
 
 
 class CudaLister:
-    """The same on the GPU."""
+    """The same on the GPU. `parallel` and `byte_rows` are for `SparseLists`."""
 
     def __init__(
-        self, architecture: Architecture, device: torch.device, with_bias: bool = False, parallel: bool = True
+        self,
+        architecture: Architecture,
+        device: torch.device,
+        with_bias: bool = False,
+        parallel: bool = True,
+        byte_rows: int = 0,
     ) -> None:
         lookups, offset = [], 0
         for features in architecture.features:
@@ -79,10 +84,10 @@ class CudaLister:
             offset += features.rows
         self.tables = feature_kernels.FeatureTables(lookups, device, offset if with_bias else -1)
         self.bucket_table = torch.tensor(architecture.buckets.table, device=device)
-        self.parallel = parallel
+        self.parallel, self.byte_rows = parallel, byte_rows
 
     def features(self, positions: torch.Tensor) -> SparseLists:
-        return SparseLists(*self.tables.list(positions), self.parallel)
+        return SparseLists(*self.tables.list(positions), self.parallel, self.byte_rows)
 
     def buckets(self, positions: torch.Tensor) -> torch.Tensor:
         return feature_kernels.list_buckets(positions, self.bucket_table)

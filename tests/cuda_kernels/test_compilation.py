@@ -23,7 +23,7 @@ pytest.importorskip("cuda.bindings")
 
 def kernels_of(net, buffer=torch.float32, optimizer="adamw"):
     return [
-        forward_kernels(net.width // 2, torch.int32, tuning.FORWARD[0])[0],
+        forward_kernels(net.width // 2, torch.int32, tuning.FORWARD[0], byte_rows=1000)[0],
         backward_kernels(net.width, torch.bfloat16, buffer, tuning.BACKWARD[0])[0],
         transformer_activation(net).kernels,
         *(connection.link.kernels for connection in connections(net, buffer)),
@@ -63,7 +63,7 @@ def test_other_shapes_do_not_spill(build, architecture):
 
 
 def test_no_launch_shape_spills():
-    forward = [forward_kernels(512, torch.int32, shape)[0] for shape in tuning.FORWARD]
+    forward = [forward_kernels(512, torch.int32, shape, rows)[0] for shape in tuning.FORWARD for rows in (0, 1000)]
     backward = [backward_kernels(1024, torch.float32, torch.float32, shape)[0] for shape in tuning.BACKWARD]
     assert_no_spills(forward + backward, "sm_90")
 

@@ -6,7 +6,7 @@ import torch
 from cuda_kernels import hot_rows, tuning
 from cuda_kernels.gradient import FIXED_ONE
 from cuda_kernels.runtime import Kernels
-from cuda_kernels.transformer import Plan, SparseLists, pack
+from cuda_kernels.transformer import Plan, SparseLists, as_bytes, pack, pack_bytes
 from nnue.model.reference import one_hot
 from nnue.training.step.checking import compare_transformer, random_lists
 from tests.steps import GPU
@@ -69,6 +69,23 @@ def test_every_launch_shape():
     for i in range(max(len(tuning.FORWARD), len(tuning.BACKWARD))):
         shapes = (tuning.FORWARD[i % len(tuning.FORWARD)], tuning.BACKWARD[i % len(tuning.BACKWARD)])
         check_integer_passes(3001, 1024, shapes=shapes)
+
+
+@pytest.mark.parametrize(("width", "byte_rows"), [(4, 150), (20, 1), (1000, ROWS), (1024, 290)])
+def test_byte_rows(width, byte_rows):
+    """Lists of every length, the longest of which hold enough bytes for their sum to carry."""
+    lists = random_lists(999, ROWS, 600, GPU)
+    lists = torch.where(lists < 0, ROWS, lists).sort().values
+    lists[lists == ROWS] = -1
+    table = whole_numbers(200, ROWS, width)
+    table[:byte_rows].clamp_(-128, 127)
+    packed = pack(table)
+    as_bytes(packed[:byte_rows]).copy_(pack_bytes(table[:byte_rows]))
+    passes = SparseLists(lists, (lists >= 0).sum(2).int(), byte_rows=byte_rows)
+    for shape in tuning.FORWARD:
+        passes.plan = Plan(shape)
+        (sums,) = passes.sum_rows([packed], learning=False)
+        assert torch.equal(sums.double(), one_hot(lists, ROWS) @ table.double())
 
 
 @pytest.mark.parametrize(("positions", "hot"), [(1, 8), (1001, 64), (4096, 296)])

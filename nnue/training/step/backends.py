@@ -1,5 +1,6 @@
 """The parts that a step is made of, for each back end."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from cuda_kernels import graphs
 from cuda_kernels.loss import Curve
 from cuda_kernels.sorting import MAX_ENTRIES
 from nnue.errors import NnueError
+from nnue.model.architecture import Architecture
 from nnue.model.lists import CudaLister, TorchLister
 from nnue.model.network import Network
 from nnue.training.step.compute import ComputeSettings, Fusion
@@ -44,11 +46,12 @@ def cuda_backend(
 ) -> Backend:
     net, built_in = network.architecture, network.head is None and isinstance(loss, Curve)
     fusion, parallel = compute.fusion_for(net, built_in), compute.streams == 2
-    lister = CudaLister(net, device, with_bias=True, parallel=parallel)
+    rounded = compute.use_fake_weight_quantization
+    packed = rounded and net.width % 4 == 0
+    encoding = Encoding(rounded, packed, fusion == "full", compute.deterministic, _byte_rows(net) if packed else 0)
+    lister = CudaLister(net, device, with_bias=True, parallel=parallel, byte_rows=encoding.byte_rows)
     if batch_size * lister.tables.slots >= MAX_ENTRIES:
         raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
-    rounded = compute.use_fake_weight_quantization
-    encoding = Encoding(rounded, rounded and net.width % 4 == 0, fusion == "full", compute.deterministic)
     store = Store(network, device, encoding)
     head: FusedHead | TorchHead
     if fusion == "full" and isinstance(loss, Curve):
@@ -60,6 +63,12 @@ def cuda_backend(
     # A graph would freeze whatever someone's own head or loss decides in Python.
     replayed = built_in and graphs.possible(device)
     return Backend(description, store, lister, head, FusedOptimizer(store, optimizer), fusion, parallel, replayed)
+
+
+def _byte_rows(net: Architecture) -> int:
+    """The rows of the leading feature sets whose weights fit int8."""
+    specs = (net.tensors[f"features{i}_weight"] for i in range(len(net.features)))
+    return sum(spec.shape[0] for spec in takewhile(lambda spec: spec.low >= -128 and spec.high <= 127, specs))
 
 
 def portable_backend(

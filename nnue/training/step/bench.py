@@ -81,16 +81,18 @@ def bandwidth(learner: Learner) -> float:
 def _least_bytes(learner: Learner) -> dict[str, int]:
     store, count, width = learner.store, learner.batch_size, learner.network.architecture.width
     lists, counts = list_features(learner.network.architecture.features, as_records(learner.positions))
-    entries, touched = int(counts.sum()), len(torch.from_numpy(lists[lists >= 0]).unique()) * width
+    entries, rows = int(counts.sum()), torch.from_numpy(lists[lists >= 0]).unique()
+    touched, touched_bytes = len(rows) * width, int((rows < store.encoding.byte_rows).sum()) * width
     copy, gradient = (2 if store.encoding.packed else 4), (4 if learner.fusion == "none" else 2)
     arrays = learner.optimizer.arrays
     moving = int(arrays["second"].count_nonzero())
+    moving_bytes = int(arrays["second"][: store.encoding.byte_rows * width].count_nonzero())
     return {
         "features": learner.positions.nbytes + 4 * entries,
-        "transformer forward": (4 + 8) * entries + copy * (touched + 2 * count * width),
+        "transformer forward": (4 + 8) * entries + copy * (touched + 2 * count * width) - touched_bytes,
         "head and loss": (2 * copy + gradient) * 2 * count * width,
         "transformer backward": 8 * entries + gradient * 2 * count * width + 4 * touched,
-        "optimizer": (24 + 4 * ("other_first" in arrays) + copy) * moving + 8 * touched,
+        "optimizer": (24 + 4 * ("other_first" in arrays) + copy) * moving - moving_bytes + 8 * touched,
     }
 
 

@@ -1,12 +1,13 @@
 """A net's weights as the training step holds them."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import torch
 
 from cuda_kernels.gradient import settle
-from cuda_kernels.transformer import pack
+from cuda_kernels.transformer import as_bytes, pack, pack_bytes
 from nnue.errors import NnueError
 from nnue.model.network import Network
 from nnue.training.step.cpu.memory import zeros
@@ -21,6 +22,8 @@ class Encoding(NamedTuple):
     half: bool = False
     """The dense weights' copies are float16."""
     fixed_point: bool = False
+    byte_rows: int = 0
+    """So many of the packed copy's first rows are int8."""
 
 
 class Store:
@@ -97,7 +100,8 @@ class Store:
             scaled = factor.add_(weight.clamp_(low - factor, high - factor)).mul_(spec.scale)
         if self.encoding.rounded:
             scaled.round_()
-        copy.copy_(pack(scaled) if copy.dtype == torch.int32 else scaled)
+        packer = {torch.int32: pack, torch.uint8: pack_bytes}.get(copy.dtype)
+        copy.copy_(packer(scaled) if packer else scaled)
 
     def settle(self) -> None:
         """Move what kernels have added in fixed point into the float buffer."""
@@ -136,5 +140,7 @@ class Store:
         self.table_gradients.append(self.sink[start : start + rows * columns].view(rows, columns))
         shape, dtype = ((rows, columns // 2), torch.int32) if packed else ((rows, columns), torch.float32)
         self.tables.append(zeros(shape, self.weights.device, dtype))
-        for name, spec_shape, copy in zip(names, shapes, self.tables[-1].split(counts), strict=True):
-            self.copies[name] = copy.view(*spec_shape[:-1], -1)
+        parts = zip(names, shapes, self.tables[-1].split(counts), itertools.accumulate(counts), strict=True)
+        for name, spec_shape, copy, end in parts:
+            in_bytes = packed and end <= self.encoding.byte_rows
+            self.copies[name] = as_bytes(copy) if in_bytes else copy.view(*spec_shape[:-1], -1)
