@@ -13,7 +13,6 @@ Format 1 holds:
 import errno
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,15 +64,15 @@ class Saver:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "saver")
         self._pending: Future[None] | None = None
-        # Kept for the next copy. torch reuses pinned memory only once the GPU has caught up, and pins more meanwhile.
-        self._pinned: list[torch.Tensor] = []
 
     def start(self, write: Callable[[Any], object], tensors: Any, device: torch.device) -> None:
         """Call `write` with a copy of `tensors` as they are after the work queued so far."""
         self.wait()
-        copy, copied = _map_tensors(partial(self._copy, list(self._pinned)), tensors), None
-        if device.type == "cuda":
-            copied = torch.cuda.current_stream(device).record_event(torch.cuda.Event(blocking=True))
+        pinned = device.type == "cuda"
+        copy = on_host(tensors, copy=True, non_blocking=pinned)
+        copied = torch.cuda.Event(blocking=True) if pinned else None
+        if copied is not None:
+            copied.record(torch.cuda.current_stream(device))
 
         def work() -> None:
             if copied is not None:
@@ -81,15 +80,6 @@ class Saver:
             write(copy)
 
         self._pending = self._thread.submit(work)
-
-    def _copy(self, unused: list[torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_cuda:
-            return tensor.to("cpu", copy=True)
-        for index, buffer in enumerate(unused):
-            if (buffer.shape, buffer.dtype) == (tensor.shape, tensor.dtype):
-                return unused.pop(index).copy_(tensor, non_blocking=True)
-        self._pinned.append(torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True))
-        return self._pinned[-1].copy_(tensor, non_blocking=True)
 
     @property
     def busy(self) -> bool:
@@ -103,16 +93,10 @@ class Saver:
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._pinned.clear()
 
 
-def on_host(tree: Any, copy: bool = False) -> Any:
-    """Nested dicts and lists with their tensors on the CPU."""
-    return _map_tensors(lambda tensor: tensor.to("cpu", copy=copy), tree)
-
-
-def _map_tensors(function: Callable[[torch.Tensor], torch.Tensor], tree: Any) -> Any:
-    """A tensor that occurs twice is passed to `function` once."""
+def on_host(tree: Any, **how: bool) -> Any:
+    """Nested dicts and lists with their tensors on the CPU. A tensor that occurs twice is moved once."""
     moved: dict[object, torch.Tensor] = {}
 
     def move(item: Any) -> Any:
@@ -124,7 +108,7 @@ def _map_tensors(function: Callable[[torch.Tensor], torch.Tensor], tree: Any) ->
             return item
         key = item.device, item.data_ptr(), item.shape, item.stride(), item.dtype
         if key not in moved:
-            moved[key] = function(item.detach())
+            moved[key] = item.detach().to("cpu", **how)  # type: ignore[call-overload]
         return moved[key]
 
     return move(tree)
