@@ -97,18 +97,18 @@ class Saver:
 
 def on_host(tree: Any, **how: bool) -> Any:
     """Nested dicts and lists with their tensors on the CPU. A tensor that occurs twice is moved once."""
-    moved: dict[object, torch.Tensor] = {}
+    return _move(tree, how, {})
 
-    def move(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: move(value) for key, value in item.items()}
-        if isinstance(item, list | tuple):
-            return [move(value) for value in item]
-        if not isinstance(item, torch.Tensor):
-            return item
-        key = item.device, item.data_ptr(), item.shape, item.stride(), item.dtype
-        if key not in moved:
-            moved[key] = item.detach().to("cpu", **how)  # type: ignore[call-overload]
-        return moved[key]
 
-    return move(tree)
+def _move(item: Any, how: dict[str, bool], moved: dict[object, torch.Tensor]) -> Any:
+    """As a closure that calls itself, this would keep `moved` alive until the next garbage collection."""
+    if isinstance(item, dict):
+        return {key: _move(value, how, moved) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return [_move(value, how, moved) for value in item]
+    if not isinstance(item, torch.Tensor):
+        return item
+    key = item.device, item.data_ptr(), item.shape, item.stride(), item.dtype
+    if key not in moved:
+        moved[key] = item.detach().to("cpu", **how)  # type: ignore[call-overload]
+    return moved[key]

@@ -1,10 +1,12 @@
 """Nothing that goes wrong costs a run its last checkpoint."""
 
 import errno
+import gc
 import io
 import math
 import signal
 import sys
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,6 +76,17 @@ def test_a_background_save_holds_the_values_from_when_it_began(device):
     saver.close()
     assert (written[0]["a"] == 1).all()
     assert written[0]["a"] is written[0]["b"][0]
+
+
+def test_a_save_frees_its_copy_without_the_garbage_collector():
+    copies, saver = [], checkpoint.Saver()
+    gc.disable()
+    try:
+        saver.start(lambda copy: copies.append(weakref.ref(copy["a"])), {"a": torch.zeros(8)}, torch.device("cpu"))
+        saver.close()
+        assert [copy() for copy in copies] == [None]
+    finally:
+        gc.enable()
 
 
 def test_bad_data_in_mid_run_is_reported_after_a_save(tiny, spy, monkeypatch):
