@@ -40,6 +40,7 @@ def run(arguments: list[str]) -> int:
         threading.Thread(target=watch, daemon=True).start()
         status = main(["train", *DEFAULTS.split(), "--out", folder, *arguments])
         finished.set()
+    highest = max(sample["host"] for sample in (*samples, measure()))
     del samples[-5:]  # the last save and the export
     third = len(samples) // 3
     if status or not third:
@@ -49,6 +50,7 @@ def run(arguments: list[str]) -> int:
         grew = last - middle > max(middle / 100, 16)
         status |= grew
         print(f"{kind} memory, peak MiB by third: {first:.0f}, {middle:.0f}, {last:.0f}: {'GREW' if grew else 'flat'}")
+    print(f"host memory, peak MiB with the last save and the export: {highest:.0f}")
     return status
 
 

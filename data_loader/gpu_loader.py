@@ -7,6 +7,7 @@ GPU cannot vouch for, which is how bad data gets the same message on every devic
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
+from itertools import cycle
 from typing import NamedTuple
 
 import torch
@@ -33,6 +34,19 @@ class _Fetched(NamedTuple):
     offset: int = 0
 
 
+class _Buffer:
+    """Pinned memory for one window at a time. Left to torch, which reuses such memory late, it would creep up."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._bytes = device, torch.empty(0, dtype=torch.uint8)
+
+    def take(self, size: int) -> Tensor:
+        if size > len(self._bytes):
+            with torch.cuda.device(self._device):
+                self._bytes = torch.empty(size + size // 2, dtype=torch.uint8, pin_memory=True)  # windows vary in size
+        return self._bytes[:size]
+
+
 class GpuLoader(Loader):
     """Works in rounds, each of the windows that have been read by then. Rounds have no bearing on the result."""
 
@@ -50,13 +64,15 @@ class GpuLoader(Loader):
     def sift(self, draws: Iterator[Draw]) -> Generator[Sifted, None, None]:
         pending: deque[tuple[Draw, Block]] = deque()
         reads: dict[Block, Future[_Fetched]] = {}
+        # Reads are used in order and start only between rounds, so a buffer is free when its turn comes again.
+        buffers = cycle([_Buffer(self.device) for _ in range(self._read_ahead)])
         with self._threads() as threads:
             while True:
                 while len(pending) < _MOST_DRAWS and len(reads) < self._read_ahead:
                     draw = self._next(draws)
                     pending.append((draw, block := self._block(draw)))
                     if block.positions is None and block not in reads:
-                        reads[block] = threads.submit(self._fetch, block)
+                        reads[block] = threads.submit(self._fetch, block, next(buffers))
                 ready: list[tuple[Draw, Block]] = []
                 fetched, size = {}, 0
                 while pending:
@@ -77,27 +93,21 @@ class GpuLoader(Loader):
     def permute(self, positions: Tensor, order: Tensor, out: Tensor) -> None:
         sieve.permute(positions, order, out)
 
-    def _fetch(self, block: Block) -> _Fetched:
+    def _fetch(self, block: Block, buffer: _Buffer) -> _Fetched:
         source, chunk = block.source, block.chunk
         if source.in_place:
             with self._reading():
                 offset, size = source.span(block.window)
-                data = self._pinned(size)
+                data = buffer.take(size)
                 source.read_into(data.numpy(), offset)
             self._count_bytes(size)
         elif source.is_binpack and chunk and not chunk.damage:
-            offset, data = chunk.offset, self._pinned(len(chunk.data))
+            offset, data = chunk.offset, buffer.take(len(chunk.data))
             data.numpy()[:] = memoryview(chunk.data)
         else:
             return _Fetched(self._decode(block))
         found = payloads(data.numpy())
         return _Fetched(data, found, offset) if found else _Fetched(self._decode(block))
-
-    def _pinned(self, size: int) -> Tensor:
-        """torch keeps pinned memory by powers of two, and windows on both sides of one would fill two such stores."""
-        room = max(size, 2 * BINPACK_WINDOW_BYTES) if size > BINPACK_WINDOW_BYTES // 2 else size
-        with torch.cuda.device(self.device):
-            return torch.empty(room, dtype=torch.uint8, pin_memory=True)[:size]
 
     def _fill(self, fetched: dict[Block, _Fetched]) -> None:
         packed = {block: (window.data, window.payloads) for block, window in fetched.items() if window.payloads}

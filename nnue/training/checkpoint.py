@@ -13,6 +13,7 @@ Format 1 holds:
 import errno
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,15 +65,15 @@ class Saver:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "saver")
         self._pending: Future[None] | None = None
+        # Kept for the next copy. torch reuses pinned memory only once the GPU has caught up, and pins more meanwhile.
+        self._pinned: list[torch.Tensor] = []
 
     def start(self, write: Callable[[Any], object], tensors: Any, device: torch.device) -> None:
         """Call `write` with a copy of `tensors` as they are after the work queued so far."""
         self.wait()
-        pinned = device.type == "cuda"
-        copy = on_host(tensors, copy=True, non_blocking=pinned)
-        copied = torch.cuda.Event(blocking=True) if pinned else None
-        if copied is not None:
-            copied.record(torch.cuda.current_stream(device))
+        copy, copied = _map_tensors(partial(self._copy, list(self._pinned)), tensors, {}), None
+        if device.type == "cuda":
+            copied = torch.cuda.current_stream(device).record_event(torch.cuda.Event(blocking=True))
 
         def work() -> None:
             if copied is not None:
@@ -93,22 +94,32 @@ class Saver:
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._pinned.clear()
+
+    def _copy(self, unused: list[torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.is_cuda:
+            return tensor.to("cpu", copy=True)
+        for index, buffer in enumerate(unused):
+            if (buffer.shape, buffer.dtype) == (tensor.shape, tensor.dtype):
+                return unused.pop(index).copy_(tensor, non_blocking=True)
+        self._pinned.append(torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True))
+        return self._pinned[-1].copy_(tensor, non_blocking=True)
 
 
-def on_host(tree: Any, **how: bool) -> Any:
+def on_host(tree: Any, copy: bool = False) -> Any:
     """Nested dicts and lists with their tensors on the CPU. A tensor that occurs twice is moved once."""
-    return _move(tree, how, {})
+    return _map_tensors(lambda tensor: tensor.to("cpu", copy=copy), tree, {})
 
 
-def _move(item: Any, how: dict[str, bool], moved: dict[object, torch.Tensor]) -> Any:
-    """As a closure that calls itself, this would keep `moved` alive until the next garbage collection."""
+def _map_tensors(function: Callable[[torch.Tensor], torch.Tensor], item: Any, done: dict[object, torch.Tensor]) -> Any:
+    """As a closure that calls itself, this would keep `done` alive until the next garbage collection."""
     if isinstance(item, dict):
-        return {key: _move(value, how, moved) for key, value in item.items()}
+        return {key: _map_tensors(function, value, done) for key, value in item.items()}
     if isinstance(item, list | tuple):
-        return [_move(value, how, moved) for value in item]
+        return [_map_tensors(function, value, done) for value in item]
     if not isinstance(item, torch.Tensor):
         return item
     key = item.device, item.data_ptr(), item.shape, item.stride(), item.dtype
-    if key not in moved:
-        moved[key] = item.detach().to("cpu", **how)  # type: ignore[call-overload]
-    return moved[key]
+    if key not in done:
+        done[key] = function(item.detach())
+    return done[key]

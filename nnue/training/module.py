@@ -191,10 +191,12 @@ class TrainingModule(pl.LightningModule):
         with self._noting_errors():
             self._saver.wait()
         with self._noting_errors():
-            if last:
+            if last and self.job.ranks.device.type != "cuda":
                 write(on_host(state))
             else:
                 self._saver.start(write, state, self.job.ranks.device)
+            if last:
+                self._saver.wait()
 
     @contextmanager
     def _noting_errors(self) -> Iterator[None]:

@@ -21,6 +21,7 @@ from nnue.training import checkpoint
 from nnue.training.folder import RunFolder, new_folder
 from nnue.training.run import train
 from tests.runs import assert_same_state, finish, saved, start_python
+from tests.steps import GPU
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -87,6 +88,18 @@ def test_a_save_frees_its_copy_without_the_garbage_collector():
         assert [copy() for copy in copies] == [None]
     finally:
         gc.enable()
+
+
+@pytest.mark.gpu
+def test_saves_reuse_their_pinned_memory():
+    saver, seen = checkpoint.Saver(), []
+    for values in ([1, 2], [3], [4, 5]):
+        tensors = [torch.full((1 << 20,), value, device="cuda") for value in values]
+        saver.start(lambda copies: seen.append({one.data_ptr(): int(one[-1]) for one in copies}), tensors, GPU)
+        torch.cuda._sleep(10**8)
+    saver.close()
+    assert [list(one.values()) for one in seen] == [[1, 2], [3], [4, 5]]
+    assert seen[0].keys() == seen[2].keys() > seen[1].keys()
 
 
 def test_bad_data_in_mid_run_is_reported_after_a_save(tiny, spy, monkeypatch):
