@@ -3,15 +3,15 @@
 // Only decoding a chain tells where the next begins, so a chunk seems to need one thread for all its 400,000 positions.
 // But a stem is easy to recognise, and states the length of its chain. So every stem is guessed at once, a sum of
 // their lengths places the output, and decode_chains runs them side by side, noting which guess each chain ends at.
-// If the first stem of a chunk is a guess, every chain ends at another or at the chunk's end, and every guess is reached
-// in that way, then the guesses are exactly the stems. Otherwise the chunk is marked as doubtful, and the guesses that
-// were not reached are withdrawn for another try.
+// If the first stem of a chunk is a guess, every chain ends at another or at the chunk's end, and every guess is
+// reached in that way, then the guesses are exactly the stems. Otherwise the chunk is marked as doubtful, and the
+// guesses that were not reached are withdrawn for another try.
 //
 // `data` ends with 128 bytes of padding, and no chain reads more than 12 bytes past its chunk.
 // The speed is set by integer instructions: a few hundred a position.
 #include "board.cuh"
 
-constexpr int CELL = 32, STEM = 34, PARTS = sizeof(Record) / sizeof(uint4);
+constexpr int CELL = 32, STEM = 34;
 constexpr int STAGED = 2;  // records that a thread writes together, to fill whole 32-byte sectors
 constexpr int LONGEST_CHAIN = 4096;  // far beyond any game; it keeps a launch to milliseconds
 enum { NORMAL, PROMOTION, CASTLING, EN_PASSANT };
@@ -175,7 +175,8 @@ DEVICE bool read_move(Bits& bits, Record& record) {
     if (index >= options) return false;
     bool castles = index >= ordinary;
     int target = nth(castles ? rooks : targets, castles ? index - ordinary : promotes ? index >> 2 : index);
-    int special = castles ? CASTLING : promotes ? PROMOTION : type == PAWN && passed & bit(target) ? EN_PASSANT : NORMAL;
+    int special =
+        castles ? CASTLING : promotes ? PROMOTION : type == PAWN && passed & bit(target) ? EN_PASSANT : NORMAL;
     record.move = special << 14 | origin << 8 | target << 2 | (promotes ? index & 3 : 0);
     return true;
 }
@@ -240,7 +241,8 @@ KERNEL find_stems(const u8* data, i64 cells, u32* guesses, u8* counts) {
 KERNEL list_stems(i64 cells, const u32* guesses, const i64* ends, int* stems) {
     i64 cell = thread_id();
     if (cell >= cells) return;
-    for (u32 left = guesses[cell]; left; left &= left - 1) stems[ends[cell] - __popc(left)] = cell * CELL + lowest(left);
+    for (u32 left = guesses[cell]; left; left &= left - 1)
+        stems[ends[cell] - __popc(left)] = cell * CELL + lowest(left);
 }
 
 // The positions in each guess's chain. A guess that is no valid stem gets none, and loses its bit.

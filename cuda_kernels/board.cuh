@@ -18,6 +18,7 @@ struct alignas(16) Record {
     u8 en_passant, spare[3];
 };
 static_assert(sizeof(Record) == 48, "the layout of RECORD");
+constexpr int PARTS = sizeof(Record) / sizeof(uint4);  // the loads that one record takes
 
 constexpr u64 FILE_A = 0x0101010101010101ull, FILE_H = FILE_A << 7, RANK_1 = 0xffull, RANK_8 = RANK_1 << 56;
 

@@ -6,9 +6,9 @@
 // sources takes a launch for each. Activations and weights are integers that half precision holds exactly, and the
 // float sums are exact below 2^24, so y is what the engine computes.
 //
-// A warp works on a tile of 16 positions of one bucket, and 32 columns at a time. Lane 4g + t loads columns 8t ... 8t + 7
-// of positions g and g + 8 straight into the registers that the product reads: that only reorders the terms of each
-// sum, so nothing passes through shared memory. Reading the accumulators sets the speed.
+// A warp works on a tile of 16 positions of one bucket, and 32 columns at a time. Lane 4g + t loads columns
+// 8t ... 8t + 7 of positions g and g + 8 straight into the registers that the product reads: that only reorders the
+// terms of each sum, so nothing passes through shared memory. Reading the accumulators sets the speed.
 #include "activation.cuh"
 #include "gradient.cuh"
 
@@ -135,7 +135,7 @@ dense_forward(const Source* __restrict__ source, i64 positions, const int* __res
     }
 }
 
-// Gradients are those of the float net, and enter the products times GAIN, which centres them in half precision's range.
+// Gradients are those of the float net. They enter the products times GAIN, to centre them in half precision's range.
 constexpr float GAIN = 256, LARGEST_HALF = 65504;
 constexpr int DOUBLE_BANDS = (BANDS + 1) / 2;
 

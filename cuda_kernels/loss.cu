@@ -1,5 +1,6 @@
-// From the last layer to the loss and back, a thread for each position. nnue/model/head.py and nnue/training/step/loss.py
-// are the torch twins. Gradients are those of the sum of weight * error, by the float net's values.
+// From the last layer to the loss and back, a thread for each position. nnue/model/head.py and
+// nnue/training/step/loss.py are the torch twins. Gradients are those of the sum of weight * error, by the float net's
+// values.
 #include "board.cuh"
 #include "gradient.cuh"
 

@@ -1,8 +1,8 @@
 // Filters blocks of positions, keeping their order. data_loader/sieve.py is the CPU twin, and makes the tables.
 //
 // A thread block owns a tile of TILE positions from one block. `judge` applies every filter but the piece-count sampler
-// and takes the tile's census; the host turns that into chances; `sample` draws a bit for each position; `gather` copies
-// the winners to the places that a sum of those bits gives. The speed is set by reading each record once in `judge`.
+// and takes the tile's census; the host turns that into chances; `sample` draws a bit for each position; `gather`
+// copies the winners to the places that a sum of those bits gives. Reading each record once in `judge` sets the speed.
 #include "board.cuh"
 
 constexpr int PIECE_COUNTS = 33, NO_SCORE = 32002, CERTAIN = 1 << 16;
@@ -45,7 +45,9 @@ DEVICE int result_chance(const i64* lines, const i64* sigmoid, const Record& rec
 }
 
 DEVICE int material_gap(const Board& board) {
-    auto lead = [&](int type) { return __popcll(of_type(board, type)) - 2 * __popcll(of_type(board, type) & board.black); };
+    auto lead = [&](int type) {
+        return __popcll(of_type(board, type)) - 2 * __popcll(of_type(board, type) & board.black);
+    };
     return abs(208 * lead(PAWN) + 781 * lead(KNIGHT) + 825 * lead(BISHOP) + 1276 * lead(ROOK) + 2538 * lead(QUEEN));
 }
 
@@ -110,5 +112,6 @@ KERNEL gather(const Block* blocks, const i64* owners, const u32* words, const i6
 
 // A thread copies a third of a record. torch's own gather gives each record a whole block, and takes ten times as long.
 KERNEL permute(const uint4* records, const i64* order, i64 count, uint4* permuted) {
-    if (thread_id() < 3 * count) permuted[thread_id()] = records[3 * order[thread_id() / 3] + thread_id() % 3];
+    i64 part = thread_id();
+    if (part < PARTS * count) permuted[part] = records[PARTS * order[part / PARTS] + part % PARTS];
 }

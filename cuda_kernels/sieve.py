@@ -57,4 +57,4 @@ def sift(
 
 def permute(positions: Tensor, order: Tensor, out: Tensor) -> None:
     """`out[:] = positions[order]`"""
-    KERNELS.launch("permute", blocks(3 * len(order), _THREADS), _THREADS, positions, order, len(order), out)
+    KERNELS.launch("permute", blocks(out.nbytes // 16, _THREADS), _THREADS, positions, order, len(order), out)

@@ -59,8 +59,8 @@ KERNEL place_entries(const int* lists, const int* counts, i64 positions, i64 slo
     });
 }
 
-// ---- Positions in tiles of TILE that share a bucket, for the grouped products of dense.cu. -1 marks an unused place in
-// `order` and an unused tile in `tile_buckets`. The sort is stable, so the tiles are the same in every run.
+// ---- Positions in tiles of TILE that share a bucket, for the grouped products of dense.cu. -1 marks an unused place
+// in `order` and an unused tile in `tile_buckets`. The sort is stable, so the tiles are the same in every run.
 
 constexpr int WARPS = 32, MAX_BUCKETS = 256;
 

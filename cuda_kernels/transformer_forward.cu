@@ -8,7 +8,7 @@
 // sums are stored as plain int16. Otherwise a word is a float.
 //
 // The first BYTE_ROWS rows of a packed table hold a byte a column, in the first half of their space, which halves their
-// traffic. A word of theirs is columns 0, 2, 1 and 3, each plus 128, so its even and its odd bytes are two packed words.
+// traffic. A word of theirs is columns 0, 2, 1 and 3, each plus 128, so its even and odd bytes are two packed words.
 #include "common.cuh"
 
 #if PACKED
