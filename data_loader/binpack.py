@@ -39,7 +39,7 @@ from data_loader.board import (
     wide,
 )
 from data_loader.errors import DataError
-from data_loader.record import RECORD, Records
+from data_loader.record import Records
 
 MAGIC = b"BINP"
 HEADER_BYTES = 8
@@ -71,13 +71,6 @@ class BadChunk(DataError):
 def most_positions(size: int) -> int:
     """How many positions `size` bytes can hold: each takes 5 bits or more."""
     return size * 8 // 5 + 1
-
-
-def decode_chunk(payload: Any) -> Records:
-    """The positions of a chunk's payload, given as any buffer of bytes."""
-    records = np.empty(most_positions(len(payload)), RECORD)  # pages that are never written cost nothing
-    records.resize(decode_into(payload, records), refcheck=False)
-    return records
 
 
 def decode_into(payload: Any, records: Records) -> int:

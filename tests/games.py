@@ -10,10 +10,16 @@ import pytest
 import torch
 
 from data_loader import RECORD, SAMPLE, PositionStream, read_records
+from data_loader.binpack import decode_into, most_positions
 from data_loader.fen import from_board
 
 EDGE_CASES = Path(__file__).parent / "data" / "edge-cases.binpack"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def decode_chunk(payload):
+    records = np.empty(most_positions(len(payload)), RECORD)
+    return records[: decode_into(payload, records)].copy()
 
 
 def random_game(seed, board=None, plies=150):

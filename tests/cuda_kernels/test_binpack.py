@@ -6,13 +6,13 @@ import torch
 
 from cuda_kernels import binpack, sieve
 from data_loader import SAMPLE, DataSettings, Filters, PositionStream, from_fens
-from data_loader.binpack import BadChunk, decode_chunk
+from data_loader.binpack import BadChunk
 from data_loader.binpack_writer import encode
 from data_loader.board import advance
 from data_loader.loader import as_tensor
 from data_loader.sieve import Sieve
 from data_loader.source import payloads
-from tests.games import EDGE_CASES, all_records, as_records, game_records, mutations, sample, served, take
+from tests.games import EDGE_CASES, all_records, as_records, decode_chunk, game_records, mutations, sample, served, take
 
 pytestmark = pytest.mark.gpu
 

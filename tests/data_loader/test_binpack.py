@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from data_loader import RECORD, DataError, from_fens
-from data_loader.binpack import BadChunk, decode_chunk, decode_into
+from data_loader.binpack import BadChunk, decode_into
 from data_loader.binpack_writer import encode
 from data_loader.board import is_sound
 from data_loader.fen import to_board
 from data_loader.source import payloads
-from tests.games import EDGE_CASES, game_records, mutations
+from tests.games import EDGE_CASES, decode_chunk, game_records, mutations
 
 
 def decode(data):
