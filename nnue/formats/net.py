@@ -14,6 +14,8 @@ from nnue.model.architecture import Architecture, TensorSpec
 if TYPE_CHECKING:
     from torch import Tensor
 
+_ROWS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class Net:
@@ -86,12 +88,7 @@ class FloatNet:
 
     def merged(self) -> dict[str, np.ndarray]:
         """Each tensor by name, in float32, with its factoriser added in."""
-        floats = {}
-        for name, spec in self._specs().items():
-            floats[name] = self.arrays[f"{name}.weight"].astype(np.float32, copy=False)
-            if (factor := self.arrays.get(f"{name}.factor")) is not None:
-                floats[name] = floats[name] + factor.astype(np.float32, copy=False)[spec.factor_rows]
-        return floats
+        return {name: self._merge(name, slice(None)) for name in self._specs()}
 
     def as_floats(self) -> FloatNet:
         return self
@@ -99,13 +96,26 @@ class FloatNet:
     def as_integers(self) -> Net:
         if self.head:
             raise NnueError("this net has a head of its own, which has no integer form; it exports as .safetensors")
-        tensors = {}
-        for name, values in self.merged().items():
-            spec = self.architecture.tensors[name]
-            with np.errstate(over="ignore"):
-                scaled = values * np.float32(spec.scale)
-            tensors[name] = _stored(name, spec, np.rint(scaled, out=scaled))
+        tensors = {name: self._quantise(name, spec) for name, spec in self.architecture.tensors.items()}
         return Net(self.architecture, tensors, self.description, self.notes)
+
+    def _merge(self, name: str, rows: slice) -> np.ndarray:
+        floats = self.arrays[f"{name}.weight"][rows].astype(np.float32, copy=False)
+        factor, factor_rows = self.arrays.get(f"{name}.factor"), self.architecture.tensors[name].factor_rows
+        if factor is None or factor_rows is None:
+            return floats
+        return floats + factor[factor_rows[rows]].astype(np.float32, copy=False)
+
+    def _quantise(self, name: str, spec: TensorSpec) -> np.ndarray:
+        """A few rows at a time, since the floats in between would take several times the memory of the result."""
+        integers, extremes = np.empty(spec.shape, stored_type(spec)), []
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, len(integers), _ROWS):
+                rows = slice(start, start + _ROWS)
+                integers[rows] = rounded = np.rint(self._merge(name, rows) * np.float32(spec.scale))
+                extremes += [rounded.min(), rounded.max()]
+        _check_fit(name, spec, np.array(extremes))
+        return integers
 
     def _specs(self) -> dict[str, TensorSpec]:
         """A user's head takes the place of the dense layers."""
@@ -131,14 +141,19 @@ def _check_shapes(specs: Mapping[str, TensorSpec], tensors: Mapping[str, np.ndar
 
 
 def _stored(name: str, spec: TensorSpec, values: np.ndarray) -> np.ndarray:
-    """`values` in the tensor's integer type. A plain cast would wrap round in silence."""
+    """`values` in the tensor's integer type."""
     if values.dtype != stored_type(spec):
-        low, high, end = float(values.min()), float(values.max()), 2 ** (spec.bits - 1)
-        if not np.isfinite([low, high]).all():
-            raise NnueError(f"tensor {name} holds NaN or infinity")
-        if low < -end or high >= end:
-            raise NnueError(
-                f"tensor {name} runs from {low:.0f} to {high:.0f} when quantised, "
-                f"outside the {-end} to {end - 1} of its {spec.bits}-bit integers"
-            )
+        _check_fit(name, spec, values)
     return np.ascontiguousarray(values, stored_type(spec))
+
+
+def _check_fit(name: str, spec: TensorSpec, values: np.ndarray) -> None:
+    """A cast to the tensor's integer type wraps round in silence."""
+    low, high, end = float(values.min()), float(values.max()), 2 ** (spec.bits - 1)
+    if not np.isfinite([low, high]).all():
+        raise NnueError(f"tensor {name} holds NaN or infinity")
+    if low < -end or high >= end:
+        raise NnueError(
+            f"tensor {name} runs from {low:.0f} to {high:.0f} when quantised, "
+            f"outside the {-end} to {end - 1} of its {spec.bits}-bit integers"
+        )

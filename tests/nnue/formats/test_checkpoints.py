@@ -3,6 +3,7 @@
 import argparse
 import collections
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -52,6 +53,26 @@ def test_a_weight_that_does_not_fit_is_named(value, message):
     weights["dense2_weight.weight"][3, 2, 1] = value
     with pytest.raises(NnueError, match=f"dense2_weight {message}"):
         Net.from_weights(SMALL, weights)
+
+
+@pytest.mark.parametrize("row", [0, 10_000, -1])
+@pytest.mark.parametrize(("value", "message"), [(-300.0, "runs from -38"), (np.nan, "holds NaN")])
+def test_a_misfit_is_found_anywhere_in_a_long_table(row, value, message):
+    weights = weights_of(SMALL)
+    weights["features0_weight.weight"][row, 1] = value
+    with pytest.raises(NnueError, match=f"features0_weight {message}"):
+        Net.from_weights(SMALL, weights)
+
+
+def test_quantising_takes_less_memory_than_the_floats():
+    weights = weights_of(SMALL)
+    tracemalloc.start()
+    try:
+        Net.from_weights(SMALL, weights)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < sum(weight.nbytes for weight in weights.values())
 
 
 def read_weights(path):
