@@ -82,6 +82,15 @@ class Saver:
 
         self._pending = self._thread.submit(work)
 
+    def finish(self, write: Callable[[Any], object], tensors: Any, device: torch.device) -> None:
+        """`start` and `wait`, with no copy of tensors that are on the CPU already."""
+        if device.type == "cuda":
+            self.start(write, tensors, device)
+        else:
+            self.wait()
+            write(on_host(tensors))
+        self.wait()
+
     @property
     def busy(self) -> bool:
         return self._pending is not None and not self._pending.done()

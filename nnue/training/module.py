@@ -17,7 +17,7 @@ import pytorch_lightning as pl
 
 from data_loader.errors import DataError
 from nnue.errors import NnueError
-from nnue.training.checkpoint import Saver, on_host, write_checkpoint
+from nnue.training.checkpoint import Saver, write_checkpoint
 from nnue.training.job import Job
 from nnue.training.logs import Logs
 from nnue.training.meter import Meter
@@ -191,12 +191,8 @@ class TrainingModule(pl.LightningModule):
         with self._noting_errors():
             self._saver.wait()
         with self._noting_errors():
-            if last and self.job.ranks.device.type != "cuda":
-                write(on_host(state))
-            else:
-                self._saver.start(write, state, self.job.ranks.device)
-            if last:
-                self._saver.wait()
+            save = self._saver.finish if last else self._saver.start
+            save(write, state, self.job.ranks.device)
 
     @contextmanager
     def _noting_errors(self) -> Iterator[None]:

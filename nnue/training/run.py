@@ -5,6 +5,7 @@ import shlex
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from nnue.errors import NnueError
 from nnue.formats.limits import check_limits
 from nnue.model.architecture import Architecture
 from nnue.model.network import Network
-from nnue.training.checkpoint import on_host, write_checkpoint
+from nnue.training.average import Weights
+from nnue.training.checkpoint import Saver, on_host, write_checkpoint
 from nnue.training.job import Job
 from nnue.training.logs import Logs
 from nnue.training.prepare import prepare
@@ -110,11 +112,17 @@ def _run(job: Job, stepper: Stepper, display: Display) -> TrainingResult:
 
     weights = stepper.weights()
     path = job.folder.net(job.suffix) if job.leads else None
-    if path and (net := job.write_net(weights, path)):
-        for warning in check_limits(net):
-            display.notice(warning)
+    if path:
+        with closing(Saver()) as saver:  # its copy goes into the pinned memory that the last save has left
+            saver.finish(partial(_export, job, path, display), weights, job.ranks.device)
     job.network.load_weights(weights)
     if stepper.step < job.steps:
         folder = shlex.quote(str(job.folder.path))
         display.say(f"Stopped at step {stepper.step:,}. To carry on: nnue train --resume --out {folder}")
     return TrainingResult(job.folder.path, path, job.network, stepper.step, loss, validation_loss)
+
+
+def _export(job: Job, path: Path, display: Display, weights: Weights) -> None:
+    if net := job.write_net(weights, path):
+        for warning in check_limits(net):
+            display.notice(warning)
