@@ -30,10 +30,12 @@ class Stage:
 def positions_per_second(learner: Learner, batches: Iterator[torch.Tensor], seconds: float) -> float:
     """Whole steps by the wall clock, after a warm-up."""
 
-    def run(bursts: int, steps: int) -> float:
+    def run(steps: int, seconds: float = 0) -> float:
+        """The time of a step, in bursts of `steps`. The clock ends the run, since a loader's stalls spoil estimates."""
         _wait(learner.device)
-        start, meter = time.perf_counter(), Meter(learner.device)
-        for _ in range(bursts):
+        start, meter, bursts = time.perf_counter(), Meter(learner.device), 0
+        while not bursts or time.perf_counter() - start < seconds:
+            bursts += 1
             for positions in itertools.islice(batches, steps):
                 learner.step(positions, RATE, 1.0)
             # As in a run, the host sleeps until the burst before is done, which leaves its core to the loader.
@@ -42,10 +44,11 @@ def positions_per_second(learner: Learner, batches: Iterator[torch.Tensor], seco
         list(meter.readings(everything=True))
         return (time.perf_counter() - start) / (bursts * steps)
 
-    run(1, 2)
-    steps = max(int(BURST_SECONDS / run(1, 2)), 1)
-    warm = run(2, steps) if steps > 1 else run(1, 1)
-    return learner.batch_size / run(max(int(seconds / warm / steps), 2), steps)
+    run(2)
+    step = run(2)
+    for span in (2 * BURST_SECONDS, seconds):
+        step = run(max(int(BURST_SECONDS / step), 1), span)
+    return learner.batch_size / step
 
 
 def loader_speed(learner: Learner, stream: PositionStream, seconds: float) -> tuple[float, Literal["disk", "decoding"]]:
