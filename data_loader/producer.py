@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from functools import cache
 
 import torch
@@ -50,15 +50,16 @@ class Producer:
         stream = torch.cuda.current_stream(self._device) if self._device.type == "cuda" else None
         finished = stream.record_event(torch.cuda.Event(blocking=True)) if stream else None
         self._vacancies.put(finished)
-        while self._ready.empty():
+        pool = None
+        while pool is None:
             began, was_reading = time.perf_counter(), self._loader.is_reading
-            is_idle = finished is None or finished.query()
-            time.sleep(0.0005)
+            is_idle = self._ready.empty() and (finished is None or finished.query())
+            with suppress(queue.Empty):
+                pool = self._ready.get(timeout=0.005)
             if is_idle and was_reading:
                 self._loader.counters.reading_wait += time.perf_counter() - began
             elif is_idle:
                 self._loader.counters.decoding_wait += time.perf_counter() - began
-        pool = self._ready.get()
         if isinstance(pool, BaseException):
             raise pool
         positions = pool.positions.to(self._device)  # a copy only for devices that our kernels do not run on
