@@ -3,6 +3,7 @@
 python benchmarks/loader.py small.binpack --copies 2000 --device cuda
 """
 
+import itertools
 import tempfile
 import time
 from collections.abc import Sequence
@@ -35,6 +36,17 @@ def decoder_rate(payload: bytes, threads: int, repeats: int = 20) -> float:
     with ThreadPoolExecutor(threads) as pool:
         began = time.perf_counter()
         return sum(pool.map(work, range(threads))) / (time.perf_counter() - began)
+
+
+def read_rate(path: Path) -> float:
+    """Bytes a second that one thread copies from the page cache, into more memory than the CPU's caches hold."""
+    buffers = np.ones((64, 4 << 20), np.uint8)
+    with open(path, "rb", buffering=0) as file:
+        began = time.perf_counter()
+        for buffer in itertools.cycle(buffers):
+            if not file.readinto(buffer):
+                break
+        return file.tell() / (time.perf_counter() - began)
 
 
 def stream_rates(stream: PositionStream, seconds: float) -> str:
@@ -90,6 +102,7 @@ def main(
         large = Path(folder) / "large.binpack"
         with open(large, "wb") as file:
             file.writelines([data] * copies)
+        print(f"plain reading, 1 thread: {read_rate(large) / 1e9:.1f} GB/s")
         runs = [(large, recipe) for recipe in RECIPES] + [(binpack, "default filters")]
         for path, recipe in runs:
             with PositionStream(path, 131_072, filters=RECIPES[recipe], settings=settings, device=device) as stream:

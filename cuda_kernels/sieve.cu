@@ -1,12 +1,13 @@
 // Filters blocks of positions, keeping their order. data_loader/sieve.py is the CPU twin, and makes the tables.
 //
 // A thread block owns a tile of TILE positions from one block. `judge` applies every filter but the piece-count sampler
-// and takes the tile's census; the host turns that into chances; `sample` draws a bit for each position; `gather`
-// copies the winners to the places that a sum of those bits gives. Reading each record once in `judge` sets the speed.
+// and takes the tile's census; `sample` turns that into chances, and draws a bit for each position; `gather` copies
+// the winners to the places that a sum of those bits gives. Reading each record once in `judge` sets the speed.
 #include "board.cuh"
 
 constexpr int PIECE_COUNTS = 33, NO_SCORE = 32002, CERTAIN = 1 << 16;
-constexpr int PLACEHOLDER_REACH = 1024, LAST_PLY = 240, LARGEST_SCORE = 4160, SIGMOID_SIZE = 6144;
+constexpr int PLACEHOLDER_REACH = 1024, LAST_PLY = 240, LARGEST_SCORE = 4160, SIGMOID_SIZE = 6144, STRETCH = 20000;
+constexpr double LEAST_SHARE = 0.025;
 
 struct Block {
     const Record* records;
@@ -52,9 +53,9 @@ DEVICE int material_gap(const Board& board) {
 }
 
 // `pieces` gets the piece count of each position that reaches the sampler and is in the mask, else 0.
-KERNEL judge(const Block* blocks, const i64* owners, u8* pieces, int* census, i64 placeholders, i64 last_early_ply,
-             i64 random_chance, i64 quiet_only, i64 results, i64 least_gap, i64 soft_plies, const i64* ply_chances,
-             const i64* win_lines, const i64* sigmoid) {
+KERNEL judge(const Block* blocks, const i64* owners, u8* pieces, int* census, i64* arrivals, i64 placeholders,
+             i64 last_early_ply, i64 random_chance, i64 quiet_only, i64 results, i64 least_gap, i64 soft_plies,
+             const i64* ply_chances, const i64* win_lines, const i64* sigmoid) {
     __shared__ int seen[PIECE_COUNTS];
     if (threadIdx.x < PIECE_COUNTS) seen[threadIdx.x] = 0;
     __syncthreads();
@@ -87,17 +88,52 @@ KERNEL judge(const Block* blocks, const i64* owners, u8* pieces, int* census, i6
     }
     __syncthreads();
     if (threadIdx.x < PIECE_COUNTS) census[(i64)blockIdx.x * PIECE_COUNTS + threadIdx.x] = seen[threadIdx.x];
+    if (threadIdx.x == 0) {
+        int total = 0;
+        for (int count = 0; count < PIECE_COUNTS; ++count) total += seen[count];
+        arrivals[blockIdx.x] = total;
+    }
 }
 
-// Here and in `gather` a thread owns 32 positions, and a word with a bit for each.
-KERNEL sample(const Block* blocks, const i64* owners, const u8* pieces, const i64* chances, u32* words, int* counts) {
+// How many positions of a piece count reach the sampler in this tile's stretch: the run of tiles that it looks at
+// together. `arrived` sums the tiles' arrivals.
+DEVICE i64 seen_in_stretch(const Block& block, const int* census, const i64* arrived, int count) {
+    i64 end = block.first_tile + (block.count + TILE - 1) / TILE;
+    i64 base = block.first_tile ? arrived[block.first_tile - 1] : 0, total = arrived[end - 1] - base;
+    i64 stretches = max((total + STRETCH / 2) / STRETCH, 1ll);
+    auto place = [&](i64 tile) { return ((tile ? arrived[tile - 1] : 0) - base) * stretches; };
+    i64 low = place(blockIdx.x) / (total + 1) * (total + 1), tile = blockIdx.x, seen = 0;
+    while (tile > block.first_tile && place(tile - 1) >= low) --tile;
+    for (; tile < end && place(tile) <= low + total; ++tile) seen += census[tile * PIECE_COUNTS + count];
+    return seen;
+}
+
+// Here and in `gather` a thread owns 32 positions, and a word with a bit for each. With no `weights` all are kept.
+KERNEL sample(const Block* blocks, const i64* owners, const u8* pieces, const int* census, const i64* arrived,
+              u32* words, int* counts, const double* weights) {
+    __shared__ double demands[PIECE_COUNTS];  // 0 for a piece count that is not seen
+    __shared__ i64 chances[PIECE_COUNTS];     // out of 2^32
     const Block block = blocks[owners[blockIdx.x]];
+    if (weights && threadIdx.x < PIECE_COUNTS) {
+        i64 seen = seen_in_stretch(block, census, arrived, threadIdx.x);
+        demands[threadIdx.x] = seen ? weights[threadIdx.x] / seen : 0;
+    }
+    __syncthreads();
+    if (threadIdx.x < PIECE_COUNTS) {
+        double chance = !weights, least = weights ? demands[threadIdx.x] : 0;
+        if (least > 0) {
+            for (double demand : demands) least = demand > 0 ? min(least, demand) : least;
+            chance = min(LEAST_SHARE * demands[threadIdx.x] / least, 1.0);
+        }
+        chances[threadIdx.x] = chance * (1ll << 32);
+    }
+    __syncthreads();
     i64 first = 32 * thread_id() - block.first_tile * TILE;
     u32 word = 0;
     for (int place = 0; place < 32; ++place) {
         int count = pieces[32 * thread_id() + place];
         i64 random = (u32)random_bits(block.key, 2 * (first + place) + 1);
-        word |= (u32)(count && random < chances[(i64)blockIdx.x * PIECE_COUNTS + count]) << place;
+        word |= (u32)(count && random < chances[count]) << place;
     }
     words[thread_id()] = word, counts[thread_id()] = __popc(word);
 }

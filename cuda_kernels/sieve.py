@@ -1,6 +1,6 @@
 """Launches sieve.cu."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cuda_kernels.runtime import Kernels, blocks
-from cuda_kernels.transfer import download, empty_rows, running_sums, upload
+from cuda_kernels.transfer import empty_rows, running_sums, upload
 
 TILE = 8192
 KERNELS = Kernels("sieve.cu", TILE=TILE)
@@ -23,13 +23,10 @@ class Block(NamedTuple):
     has_ply: bool
 
 
-def sift(
-    inputs: Sequence[Block], rules: Sequence[int | Tensor], chances: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> Sequence[Tensor]:
+def sift(inputs: Sequence[Block], rules: Sequence[int | Tensor | None]) -> Sequence[Tensor]:
     """The positions that each block keeps. Waits for the current stream.
 
-    `rules` are the last arguments of `judge`. `chances` is given each tile's census and block, and returns the chance
-    out of 2³² of keeping each piece count in each tile.
+    `rules` are the last arguments of `judge`, and then the last of `sample`.
     """
     device, words = inputs[0].positions.device, inputs[0].positions.shape[1]
     rows, tiles = [], 0
@@ -45,10 +42,10 @@ def sift(
 
     pieces = torch.empty(tiles * TILE, dtype=torch.uint8, device=device)
     census = torch.empty((tiles, _PIECE_COUNTS), dtype=torch.int32, device=device)
-    KERNELS.launch("judge", tiles, _THREADS, *layout, pieces, census, *rules)
-    odds = upload(chances(download(census), owners), device)
+    arrivals = torch.empty(tiles, dtype=torch.int64, device=device)
+    KERNELS.launch("judge", tiles, _THREADS, *layout, pieces, census, arrivals, *rules[:-1])
     bits, counts = torch.empty((2, tiles * _THREADS), dtype=torch.int32, device=device)
-    KERNELS.launch("sample", tiles, _THREADS, *layout, pieces, odds, bits, counts)
+    KERNELS.launch("sample", tiles, _THREADS, *layout, pieces, census, arrivals.cumsum(0), bits, counts, rules[-1])
     ends, totals = running_sums(counts, np.append(table[:, -1], tiles) * _THREADS)
     kept = empty_rows(int(totals[-1]), words, 1 << 16, device)
     KERNELS.launch("gather", tiles, _THREADS, *layout, bits, ends, kept)

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,17 +39,20 @@ class _Buffer:
     """Pinned memory for one window at a time. Left to torch, which reuses such memory late, it would creep up."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._bytes = device, torch.empty(0, dtype=torch.uint8)
+        self._device, self.tensor = device, torch.empty(0, dtype=torch.uint8)
+        self._array = self.tensor.numpy()
 
-    def take(self, size: int) -> Tensor:
-        if size > len(self._bytes):
-            with torch.cuda.device(self._device):
-                self._bytes = torch.empty(size + size // 2, dtype=torch.uint8, pin_memory=True)  # windows vary in size
-        return self._bytes[:size]
+    def take(self, size: int) -> np.ndarray:
+        """The first `size` bytes of `tensor`."""
+        if size > len(self._array):
+            with torch.cuda.device(self._device):  # torch pins a power of two in any case
+                self.tensor = torch.empty(1 << (size - 1).bit_length(), dtype=torch.uint8, pin_memory=True)
+            self._array = self.tensor.numpy()
+        return self._array[:size]
 
 
 class GpuLoader(Loader):
-    """Works in rounds, each of the windows that have been read by then. Rounds have no bearing on the result."""
+    """Works in rounds of many windows, which share the cost of the launches. Rounds have no bearing on the result."""
 
     def __init__(
         self, sources: Sequence[Source], filters: Filters, settings: DataSettings, memory: int, device: torch.device
@@ -58,7 +62,8 @@ class GpuLoader(Loader):
         self._round = min(memory // 6 // RECORD.itemsize, _LARGEST_ROUND)
         self._read_ahead = 2 + int(2 * self._round / POSITIONS_PER_BYTE["binpack"] / BINPACK_WINDOW_BYTES)
         self._rules = [
-            rule if isinstance(rule, int) else torch.from_numpy(rule).to(device) for rule in self._sieves[True].rules
+            torch.from_numpy(rule).to(device) if isinstance(rule, np.ndarray) else rule
+            for rule in (*self._sieves[True].rules, self._sieves[True].weights)
         ]
 
     def sift(self, draws: Iterator[Draw]) -> Generator[Sifted, None, None]:
@@ -79,7 +84,8 @@ class GpuLoader(Loader):
                     block = pending[0][1]
                     size += self._likely_size(block)
                     read = reads.get(block)
-                    if ready and (size > self._round or (read and (not read.done() or read.exception()))):
+                    is_slow = read and not (read.done() or block.source.spans)  # to decode, so not worth waiting for
+                    if ready and (size > self._round or is_slow or (read and read.exception())):
                         break
                     if read:
                         fetched[block] = reads.pop(block).result()
@@ -94,20 +100,19 @@ class GpuLoader(Loader):
         sieve.permute(positions, order, out)
 
     def _fetch(self, block: Block, buffer: _Buffer) -> _Fetched:
-        source, chunk = block.source, block.chunk
-        if source.in_place:
+        source = block.source
+        if source.spans:
+            room = buffer.take(source.spans.room)
             with self._reading():
-                offset, size = source.span(block.window)
-                data = buffer.take(size)
-                source.read_into(data.numpy(), offset)
-            self._count_bytes(size)
-        elif source.is_binpack and chunk and not chunk.damage:
-            offset, data = chunk.offset, buffer.take(len(chunk.data))
-            data.numpy()[:] = memoryview(chunk.data)
-        else:
-            return _Fetched(self._decode(block))
-        found = payloads(data.numpy())
-        return _Fetched(data, found, offset) if found else _Fetched(self._decode(block))
+                part, offset = source.spans.read_into(block.window, room) or (slice(0), 0)
+            if found := payloads(room[part]):
+                self._count_bytes(len(room[part]))
+                return _Fetched(buffer.tensor[part], found, offset)
+            block.chunk = self._read(block)
+        if source.is_binpack and (chunk := block.chunk) and not chunk.damage and (found := payloads(chunk.data)):
+            buffer.take(len(chunk.data))[:] = memoryview(chunk.data)
+            return _Fetched(buffer.tensor[: len(chunk.data)], found, chunk.offset)
+        return _Fetched(self._decode(block))
 
     def _fill(self, fetched: dict[Block, _Fetched]) -> None:
         packed = {block: (window.data, window.payloads) for block, window in fetched.items() if window.payloads}
@@ -132,7 +137,7 @@ class GpuLoader(Loader):
             sieve.Block(block.positions, block.mask, draw.key, block.source.file.format.has_ply)  # type: ignore[arg-type]
             for draw, block in ready
         ]
-        kept = sieve.sift(blocks, self._rules, self._sieves[True].chances)
+        kept = sieve.sift(blocks, self._rules)
         return [
             Sifted(draw, len(block.positions), part) for (draw, _), block, part in zip(ready, blocks, kept, strict=True)
         ]

@@ -132,11 +132,13 @@ class Loader:
         return self._sieves[block.source.file.format.has_ply].apply(records, key, mask)
 
     def _decode(self, block: Block) -> Tensor:
-        if (chunk := block.chunk) is None:
-            with self._reading():
-                chunk = block.source.read(block.window) or Chunk(b"", 0)
-            self._count_bytes(len(chunk.data))
-        return as_tensor(block.source.decode(block.window, chunk, self._skip_corrupt))
+        return as_tensor(block.source.decode(block.window, block.chunk or self._read(block), self._skip_corrupt))
+
+    def _read(self, block: Block) -> Chunk:
+        with self._reading():
+            chunk = block.source.read(block.window) or Chunk(b"", 0)
+        self._count_bytes(len(chunk.data))
+        return chunk
 
     def _next(self, draws: Iterator[Draw]) -> Draw:
         with self._reading():

@@ -57,7 +57,7 @@ class Sieve:
     def __init__(self, filters: Filters, has_moves: bool = True, has_ply: bool = True) -> None:
         self.has_ply = has_ply  # `has_moves` needs no care: a record with no move captures nothing
         self.rules = _rules(filters)
-        self._weights = filters.piece_count_weights() if filters.samples_piece_counts else None
+        self.weights = filters.piece_count_weights() if filters.samples_piece_counts else None
 
     def apply(self, records: Records, key: int = 0, mask: np.ndarray | None = None) -> tuple[Records, dict[str, int]]:
         """The records kept, and how many were left after each step. Each `key` draws other random numbers.
@@ -71,27 +71,22 @@ class Sieve:
         if mask is not None:
             pieces *= mask
         chosen = np.empty(len(records), np.int64)
-        chosen = chosen[: _sample(pieces, self.chances(census, np.zeros(len(census), int)), start, chosen)]
+        chosen = chosen[: _sample(pieces, self._chances(census), start, chosen)]
         dropped[-1] = census.sum() - len(chosen)
         left = len(records) - dropped.cumsum()
         kept = records.view(f"V{RECORD.itemsize}").take(chosen).view(RECORD)  # as plain bytes, NumPy copies faster
         return kept, dict(zip(STEPS, left.tolist(), strict=True))
 
-    def chances(self, census: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-        """For each tile and piece count, the chance out of 2³² of being kept, given how many reach the sampler.
-
-        `blocks` says, in rising order, which block each tile is from. A block's chances depend on that block alone.
-        """
-        if self._weights is None or not len(census):
+    def _chances(self, census: np.ndarray) -> np.ndarray:
+        """For each tile and piece count, the chance out of 2³² of being kept, given how many reach the sampler."""
+        if self.weights is None or not len(census):
             return np.full(census.shape, 1 << 32, np.int64)
         arrivals = census.sum(1, np.int64)
-        before = arrivals.cumsum() - arrivals
-        before -= before[np.searchsorted(blocks, blocks)]
-        total = np.bincount(blocks, arrivals).astype(np.int64)[blocks]
-        stretches = before * np.maximum((total + _STRETCH // 2) // _STRETCH, 1) // (total + 1)
-        opens = (np.diff(stretches, prepend=-1) != 0) | (np.diff(blocks, prepend=-1) != 0)
+        before, total = arrivals.cumsum() - arrivals, arrivals.sum()
+        stretches = before * max((total + _STRETCH // 2) // _STRETCH, 1) // (total + 1)
+        opens = np.diff(stretches, prepend=-1) != 0
         seen = np.add.reduceat(census, np.flatnonzero(opens))
-        demand = self._weights / np.maximum(seen, 1)
+        demand = self.weights / np.maximum(seen, 1)
         least = np.where((seen > 0) & (demand > 0), demand, np.inf).min(1, keepdims=True)
         return (np.minimum(_LEAST_SHARE * demand / least, 1) * 2**32).astype(np.int64)[opens.cumsum() - 1]
 

@@ -3,6 +3,7 @@
 source.py    files as windows       loader.py, gpu_loader.py    decode and filter each window
 share.py     ranks and validation   pools.py                    gather and shuffle
 plan.py      the order of windows   producer.py                 run all that on a thread
+spans.py     binpack's windows
 """
 
 import hashlib

@@ -1,5 +1,6 @@
 """Stockfish's .binpack as a file: finding its chunks. `data_loader.binpack` decodes what is in them."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,7 @@ class Binpack(Format):
         if not head.startswith(MAGIC):
             return None
         # Made from a format without moves, a binpack is all bare stems, and may have no plies either.
-        payload = head[HEADER_BYTES : HEADER_BYTES + _payload_size(head, 0)]
+        payload = head[HEADER_BYTES : HEADER_BYTES + payload_size(head, 0)]
         stems = np.frombuffer(payload, _STEM, len(payload) // _STEM.itemsize)
         found = cls()
         if len(stems) and not (stems["move"].any() or stems["followers"].any()):
@@ -39,12 +40,8 @@ class Binpack(Format):
             data = content.read(base, _STEP + HEADER_BYTES)
             at = -1
             while 0 <= (at := data.find(MAGIC, at + 1)) < _STEP:
-                # A payload holds the four letters by chance once in 4 GB, so another header or the end must follow.
-                size = _payload_size(data, at)
-                if size <= MAX_CHUNK_BYTES:
-                    after = content.read(base + at + HEADER_BYTES + size - 1, 1 + len(MAGIC))
-                    if after and after[1:] in (MAGIC, b""):
-                        return base + at
+                if opens_chunk(data[at : at + HEADER_BYTES], base + at, content.read):
+                    return base + at
             if len(data) <= _STEP:
                 return base + len(data)
         return offset + self.reach  # a cut this far into the bad data leaves the last good chunk whole
@@ -54,7 +51,7 @@ class Binpack(Format):
         faults = []
         count = at = 0
         while at < len(data):
-            start, size = at + HEADER_BYTES, _payload_size(data, at)
+            start, size = at + HEADER_BYTES, payload_size(data, at)
             place = at
             if not data.startswith(MAGIC, at):
                 cause = "a chunk should start here, with BINP"
@@ -78,5 +75,12 @@ class Binpack(Format):
         return records, faults
 
 
-def _payload_size(data: bytes, header: int) -> int:
+def opens_chunk(header: bytes, offset: int, read: Callable[[int, int], bytes]) -> bool:
+    """A payload holds the four letters by chance once in 4 GB, so another header or the end must follow."""
+    size = payload_size(header, 0)
+    after = read(offset + HEADER_BYTES + size - 1, 1 + len(MAGIC)) if size <= MAX_CHUNK_BYTES else b""
+    return bool(after) and after[1:] in (MAGIC, b"")
+
+
+def payload_size(data: bytes, header: int) -> int:
     return int.from_bytes(data[header + len(MAGIC) : header + HEADER_BYTES], "little")

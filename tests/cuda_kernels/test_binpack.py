@@ -89,6 +89,7 @@ def test_a_chain_too_long_for_the_gpu_goes_to_the_cpu(tmp_path):
         Filters(),
         Filters.none(),
         Filters(random_fen_skipping=3, early_fen_skipping=18, soft_early_fen_skipping=32),
+        Filters(pc_y0=-1, pc_y1=0, pc_y2=0, pc_y4=30),
         Filters(simple_eval_skipping=300, wld_filtered=False, pc_filtered=False),
     ],
 )
@@ -98,7 +99,9 @@ def test_filters_agree(filters):
     gappy["score"][generator.random(len(gappy)) < 0.4] = 0
     gappy["score"][generator.random(len(gappy)) < 0.1] = 32002
     gappy["score"][5000:7000] = 32002
-    blocks = [sample(), gappy, all_records(EDGE_CASES), gappy[:0], gappy[:1], gappy[:8192], gappy[:8193]]
+    sparse = sample().copy()
+    sparse["score"][:20_000] = sparse["score"][90_000:130_000] = sparse["score"][-20_000:] = 32002
+    blocks = [sample(), sparse, gappy, all_records(EDGE_CASES), gappy[:0], gappy[:1], gappy[:8192], gappy[:8193]]
     cases = [
         (records, mask, 1 << 62 | index, has_ply)
         for index, records in enumerate(blocks)
@@ -108,10 +111,9 @@ def test_filters_agree(filters):
         sieve.Block(as_tensor(records).to(DEVICE), None if mask is None else torch.tensor(mask, device=DEVICE), *rest)
         for records, mask, *rest in cases
     ]
-    rules = [rule if isinstance(rule, int) else torch.tensor(rule, device=DEVICE) for rule in Sieve(filters).rules]
-    for kept, (records, mask, key, has_ply) in zip(
-        sieve.sift(inputs, rules, Sieve(filters).chances), cases, strict=True
-    ):
+    rules = [*Sieve(filters).rules, Sieve(filters).weights]
+    rules = [torch.tensor(rule, device=DEVICE) if isinstance(rule, np.ndarray) else rule for rule in rules]
+    for kept, (records, mask, key, has_ply) in zip(sieve.sift(inputs, rules), cases, strict=True):
         assert as_records(kept).tobytes() == Sieve(filters, has_ply=has_ply).apply(records, key, mask)[0].tobytes()
 
 
