@@ -39,5 +39,5 @@ KERNEL activation_backward(u32* accumulators, i64 positions, const float2* gradi
 #pragma unroll
     for (int i = 0; i < OPERANDS; ++i)
         accumulators[pair.word + i * (COLUMNS / 2)] =
-            pack_bfloat(gradient.x * pair.low.slopes[i], gradient.y * pair.high.slopes[i]);
+            pack_bfloat(gradient.x * SLOPE_UNIT * pair.low.slopes[i], gradient.y * SLOPE_UNIT * pair.high.slopes[i]);
 }

@@ -28,18 +28,16 @@ DEVICE Value accumulator_of(u32 word, int i) {
 
 struct Activated {
     Value value;
-    float slopes[2];  // by a and by b
+    float slopes[2];  // by a and by b, in steps of SLOPE_UNIT
 };
 
-constexpr float SHIFT_UNIT = 1.f / (1ll << SHIFT);
+constexpr float SHIFT_UNIT = 1.f / (1ll << SHIFT), SLOPE_UNIT = (ACTIVATION == SCRELU ? 2 : 1) * SHIFT_UNIT;
 DEVICE int after_shift(int x) { return x >> SHIFT; }
 DEVICE float after_shift(float x) { return x * SHIFT_UNIT; }
 
 DEVICE Activated activate(Value a, Value b) {
-    auto clamped = [](Value x) { return min(max(x, (Value)0), (Value)CEILING); };
-    auto passes = [](Value x, float slope) { return x >= 0 && x <= CEILING ? slope : 0; };
-    Value c = clamped(a), d = clamped(b);
-    if (ACTIVATION == CRELU) return {after_shift(c), {passes(a, SHIFT_UNIT)}};
-    if (ACTIVATION == SCRELU) return {after_shift(c * c), {passes(a, 2 * SHIFT_UNIT * c)}};
-    return {after_shift(c * d), {passes(a, SHIFT_UNIT * d), passes(b, SHIFT_UNIT * c)}};
+    Value c = clamp_to(a, (Value)CEILING), d = clamp_to(b, (Value)CEILING);
+    if (ACTIVATION == CRELU) return {after_shift(c), {a == c ? 1.f : 0}};
+    if (ACTIVATION == SCRELU) return {after_shift(c * c), {a == c ? (float)c : 0}};
+    return {after_shift(c * d), {a == c ? (float)d : 0, b == d ? (float)c : 0}};
 }

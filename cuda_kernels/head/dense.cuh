@@ -4,7 +4,7 @@
 // Macros:
 //     OUTPUTS  the layer's
 //     TILE     positions in a tile
-//     and those of activation.cuh
+//     and those of eight.cuh
 // Tensors:
 //     accumulators  int16   (2, positions, OPERANDS * COLUMNS)  or float16
 //     tile_places   int     (2, tiles, TILE)                 from grouping.cu
@@ -14,10 +14,9 @@
 // A warp works on a strip of 16 of a tile's positions, and a slice of 32 columns at a time. Lane 4g + t loads columns
 // 8t ... 8t + 7 of positions g and g + 8 straight into the registers that the product reads: that only reorders the
 // terms of each sum, so nothing passes through shared memory. The outputs are taken in bands of 8.
-#include "head/activation.cuh"
+#include "head/eight.cuh"
 
 constexpr int STRIPS = TILE / 16, SLICES = (COLUMNS + 31) / 32, BANDS = (OUTPUTS + 7) / 8;
-constexpr bool ALIGNED = COLUMNS % 8 == 0;
 
 DEVICE int lane_row() { return lane_id() / 4; }
 DEVICE int lane_pair() { return lane_id() % 4 * 2; }
@@ -33,18 +32,6 @@ struct Columns {
     __device__ i64 in_weights(int bucket, int output) const {
         return (((i64)bucket * OUTPUTS + output) * 2 + perspective) * COLUMNS + column;
     }
-};
-
-// Eight values of 16 bits, as the words that hold them. Those past `count` are 0.
-struct Eight {
-    Vector<u32, 4> words{};
-    __device__ void load(const u16* from, int count) {
-        if (ALIGNED && count > 0) words = *(const Vector<u32, 4>*)from;
-#pragma unroll
-        for (int i = 0; i < 8; ++i)
-            if (!ALIGNED && i < count) words.at[i / 2] |= (u32)from[i] << 16 * (i & 1);
-    }
-    __device__ Value operator[](int i) const { return accumulator_of(words.at[i / 2], i & 1); }
 };
 
 // This lane's part of a strip's accumulators: positions g and g + 8, whose places are `rows`.

@@ -3,7 +3,7 @@
 // Macros:
 //     WEIGHT_UNIT, ACCUMULATOR_UNIT  turn a gradient by an integer, times tail.cu's GAIN, into one by its float
 //     PENALTY                        what the loss's penalty adds to each input's gradient, times GAIN
-//     and those of dense.cuh and runtime/gradient.cuh
+//     and those of dense.cuh
 // Tensors, besides those of dense.cuh:
 //     product_gradients  float16 (strips, BANDS, 32, 2, 2)      by lane, half of the strip and output; times GAIN
 //     weight_gradients   Total   (buckets, OUTPUTS, 2 * COLUMNS)
@@ -14,7 +14,6 @@
 //         weight_gradients[bucket] += outer(dy, x) * WEIGHT_UNIT
 //         accumulators[:, position] = (dy @ weights[bucket] + PENALTY) * slopes * ACCUMULATOR_UNIT, as bfloat16
 #include "head/dense.cuh"
-#include "runtime/gradient.cuh"
 
 constexpr int DOUBLE_BANDS = (BANDS + 1) / 2;
 
@@ -38,27 +37,12 @@ struct Stack {
 #pragma unroll
         for (int band = 0; band < BANDS; ++band) {
             int output = 8 * band + lane_row();
-            Total values[8], *to = weight_gradients + columns.in_weights(bucket, output);
-#pragma unroll
-            for (int i = 0; i < 8; ++i)
-                values[i] = to_total(weight_sums[band / 2][i / 2][band % 2 * 2 + i % 2] * WEIGHT_UNIT);
-            if (ALIGNED && output < OUTPUTS && columns.count() > 0) add_totals(to, values);
-#pragma unroll
-            for (int i = 0; i < 8; ++i)
-                if (!ALIGNED && output < OUTPUTS && i < columns.count()) add_total(to + i, values[i]);
+            auto sum = [&](int i) { return weight_sums[band / 2][i / 2][band % 2 * 2 + i % 2] * WEIGHT_UNIT; };
+            add_eight(weight_gradients + columns.in_weights(bucket, output), sum,
+                      output < OUTPUTS ? columns.count() : 0);
         }
     }
 };
-
-DEVICE void store_eight(u16* to, const float (&values)[8], int count) {
-    Vector<u32, 4> words;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) words.at[i] = pack_bfloat(values[2 * i], values[2 * i + 1]);
-    if (ALIGNED && count > 0) *(Vector<u32, 4>*)to = words;
-#pragma unroll
-    for (int i = 0; i < 8; ++i)
-        if (!ALIGNED && i < count) to[i] = words.at[i / 2] >> 16 * (i & 1);
-}
 
 // A strip's bucket, and the places of this lane's two positions in it.
 struct Strip {
@@ -99,9 +83,10 @@ DEVICE void add_input_gradients(float (&dx)[4], const YGradients& dy, const Stac
 // Takes dx back through the activation, for one pair of columns in one half of the strip.
 DEVICE void pass_through_activation(Gradients& gradients, const float (&dx)[4], const Activated (&x)[2], int half,
                                     int pair) {
+    constexpr float UNIT = ACCUMULATOR_UNIT * SLOPE_UNIT;
 #pragma unroll
     for (int i = 0; i < 2 * OPERANDS; ++i)
-        gradients[half][i / 2][2 * pair + i % 2] = dx[2 * half + i % 2] * ACCUMULATOR_UNIT * x[i % 2].slopes[i / 2];
+        gradients[half][i / 2][2 * pair + i % 2] = dx[2 * half + i % 2] * UNIT * x[i % 2].slopes[i / 2];
 }
 
 // Adds outer(dy, x) to the sums for the weights, for the same pair and half.

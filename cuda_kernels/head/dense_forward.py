@@ -4,7 +4,7 @@ import torch
 
 from cuda_kernels.head.dense import MAX_EXACT, STRIP, FirstLayer
 from cuda_kernels.head.grouping import TILE, Tiles
-from cuda_kernels.runtime.gradient import instructions
+from cuda_kernels.runtime.gradient import buffer_constants
 from cuda_kernels.runtime.kernels import Kernels
 
 
@@ -15,7 +15,7 @@ def forward_kernels(layer: FirstLayer) -> Kernels:
         SUM_INPUTS=layer.penalty != 0,
         WARPS=_warps(layer),
         **layer.constants,
-        **instructions(),
+        **buffer_constants(torch.float32),
     )
 
 

@@ -11,12 +11,13 @@ from cuda_kernels.head.layers import ROW_BYTES, SHARED_BYTES, TailLayer, layer_c
 from cuda_kernels.head.loss import Curve
 from cuda_kernels.runtime.gradient import buffer_constants
 from cuda_kernels.runtime.kernels import Kernels, blocks
+from cuda_kernels.runtime.source import Macro
 
 STRETCHES = 16  # of the tiles, which blocks take in turn
 
 
 class Output(NamedTuple):
-    """How a net's layers make its output. The fields are macros of tail.cu."""
+    """How a net's layers make its output. The fields are macros of output.cuh."""
 
     stacks: int
     exact: bool
@@ -50,21 +51,25 @@ class Tail:
         staged_bytes, row_bytes = 4 * staged_floats(layers), self.rows * ROW_BYTES
         self.rows_shared = staged_bytes + row_bytes <= SHARED_BYTES
         self.shared_bytes = staged_bytes + (row_bytes if self.rows_shared else 0)
-        self.kernels = Kernels(
-            "head/tail.cu",
-            TILE=TILE,
-            THREADS=32 * self.warps,
-            ROWS=self.rows,
-            SPARE_ROW=row_count(layers),
-            STAGED=staged_floats(layers),
-            ROWS_SHARED=self.rows_shared,
-            ROUNDED=first.activation.rounded,
-            PENALTY=first.penalty,
-            GAIN=first.gain,
+        self.output_constants: dict[str, Macro] = {
+            "TILE": TILE,
+            "SPARE_ROW": row_count(layers),
+            "ROUNDED": first.activation.rounded,
+            "PENALTY": first.penalty,
             **layer_constants(layers),
             **{name.upper(): value for name, value in output._replace(skip=output.skip.upper())._asdict().items()},
             **{name.upper(): float(value) for name, value in curve._asdict().items()},
             **buffer_constants(buffer),
+        }
+        """The macros of output.cuh, but for THREADS."""
+        self.kernels = Kernels(
+            "head/tail.cu",
+            THREADS=32 * self.warps,
+            ROWS=self.rows,
+            STAGED=staged_floats(layers),
+            ROWS_SHARED=self.rows_shared,
+            GAIN=first.gain,
+            **self.output_constants,
         )
 
     def launch(

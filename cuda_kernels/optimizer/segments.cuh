@@ -1,4 +1,4 @@
-// How the optimizer walks its flat arrays. Segments cut them into tensors, and a block takes BLOCK values of one.
+// How the optimizer walks its flat arrays. Segments cut them into tensors, and each block takes a part of one.
 #include "runtime/common.cuh"
 
 struct Segment {
@@ -8,6 +8,8 @@ struct Segment {
     const int* rows;  // a weight's factor rows; for a factor, its weight's rows in the order of their factor rows
     const int* runs;  // for a factor, where each of its rows' runs starts in `rows`
     void* copy;
+    float* past;      // of the factor of rows that may wait: its largest size ever, and its last HISTORY values
+    i64 past_size;    // the values of that factor
     short format, rounded;  // of the copy
     float scale;            // of the copy; for a factor, 1 / the number of runs that each of its weight's rows is in
     float low, high, lr_multiple, decay;
@@ -31,15 +33,24 @@ DEVICE i64 row_of(const Segment& segment, i64 index) {
     return segment.size >> 32 ? index / segment.columns : (u32)index / (u32)segment.columns;
 }
 
-// Calls visit(segment, index, values) over this block's share, with as wide a Vector as the segment's alignment allows.
-template <typename Visit> DEVICE void each_vector(const Segment* segments, i64 count, Visit visit) {
+// The segment of which `block` takes a part. A whole warp must ask.
+DEVICE const Segment& segment_of(const Segment* segments, i64 count, int block) {
     int reached = 0;
 #pragma unroll 1
     for (int i = lane_id(); i - lane_id() < count; i += 32)
-        reached += __popc(__ballot_sync(WHOLE_WARP, i < count && segments[i].first_block <= blockIdx.x));
-    const Segment& segment = segments[reached - 1];
+        reached += __popc(__ballot_sync(WHOLE_WARP, i < count && segments[i].first_block <= block));
+    return segments[reached - 1];
+}
+
+DEVICE bool is_aligned(const Segment& segment) {
+    return (segment.start | segment.columns | max(segment.partner, 0ll)) % 4 == 0;
+}
+
+// Calls visit(segment, index, values) over this block's BLOCK values, with as wide a Vector as the alignment allows.
+template <typename Visit> DEVICE void each_vector(const Segment* segments, i64 count, Visit visit) {
+    const Segment& segment = segment_of(segments, count, blockIdx.x);
     i64 begin = (blockIdx.x - segment.first_block) * BLOCK, end = min(begin + BLOCK, segment.size);
-    if ((segment.start | segment.columns | max(segment.partner, 0ll)) % 4 == 0) {
+    if (is_aligned(segment)) {
         if (begin + 4 * threadIdx.x < end) visit(segment, begin + 4 * threadIdx.x, Vector<float, 4>{});
     } else {
         for (i64 index = begin + threadIdx.x; index < end; index += THREADS) visit(segment, index, Vector<float, 1>{});

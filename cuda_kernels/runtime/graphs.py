@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from itertools import pairwise
+from typing import Any
 
 import torch
 
@@ -25,10 +26,12 @@ class Recording:
     """What `work` queues on the GPU, captured without running it. It must have run before, to load its kernels.
 
     It is one graph, or if `work` calls `outside_graph`, a graph on either side of each such call.
+    It may share the memory of a `sibling`, if neither leaves a result there for the other.
     """
 
-    def __init__(self, work: Work, device: torch.device) -> None:
+    def __init__(self, work: Work, device: torch.device, sibling: "Recording | None" = None) -> None:
         self.graphs: list[torch.cuda.CUDAGraph] = []
+        self._pool: Any = sibling._pool if sibling else torch.cuda.graph_pool_handle()
         self._parts: list[Work] = []
         self._stream, self._capture = named_stream(device, "capture"), ExitStack()
         collecting, token = gc.isenabled(), _capturing.set(self)
@@ -57,7 +60,7 @@ class Recording:
         self.graphs.append(graph)
         self._parts.append(graph.replay)
         # Thread-local, because the data loader's thread goes on making CUDA calls meanwhile.
-        self._capture.enter_context(torch.cuda.graph(graph, None, self._stream, "thread_local"))
+        self._capture.enter_context(torch.cuda.graph(graph, self._pool, self._stream, "thread_local"))
 
 
 def outside_graph(work: Work) -> None:

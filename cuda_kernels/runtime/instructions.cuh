@@ -41,6 +41,22 @@ DEVICE u32 pack_bfloat(float low, float high) {
 #endif
 }
 
+DEVICE float clamp_to(float x, float ceiling) { return fminf(fmaxf(x, 0), ceiling); }
+DEVICE int clamp_to(int x, int ceiling) {
+#if GENERATION >= 900
+    asm("min.relu.s32 %0, %0, %1;" : "+r"(x) : "r"(ceiling));
+    return x;
+#else
+    return min(max(x, 0), ceiling);
+#endif
+}
+
+// Within one unit in the last place, in one instruction.
+DEVICE float quick_sqrt(float x) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 // Adds four floats at a 16-byte boundary of global memory.
 DEVICE void atomic_add4(float* to, float a, float b, float c, float d) {
 #if GENERATION >= 900
@@ -48,6 +64,14 @@ DEVICE void atomic_add4(float* to, float a, float b, float c, float d) {
 #else
     atomicAdd(to, a), atomicAdd(to + 1, b), atomicAdd(to + 2, c), atomicAdd(to + 3, d);
 #endif
+}
+
+// The same pointer to global memory, but worked out only once. Left alone, the compiler folds the sum that made it
+// into each later address, which then takes three instructions for one.
+template <typename T> DEVICE T* settled(T* pointer) {
+    asm("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
 }
 
 // Starts fetching a line into the L2 cache, and holds no register while it comes.

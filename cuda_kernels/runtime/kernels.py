@@ -15,7 +15,7 @@ OPTIONS = ("-std=c++17",)
 CUPY_ADDS = ("--device-as-default-execution-space", "-ftz=true")
 
 Extent = int | tuple[int, ...]
-Argument = torch.Tensor | list[torch.Tensor] | int | float | None
+Argument = torch.Tensor | list[torch.Tensor | None] | int | float | None
 
 
 def blocks(items: int, per_block: int) -> int:

@@ -34,7 +34,7 @@ transformer_backward(const Words* __restrict__ gradients, const u32* __restrict_
     i64 begin = thread_id() / LANES * share, end = min(begin + share, (i64)*total);
     int column = blockIdx.y * LANES + threadIdx.x % LANES;
     if (begin >= end || column >= VECTORS) return;
-    gradients += column;
+    gradients = settled(gradients + column);
     table += column * COLUMNS;
     entries += 2 * begin;
 

@@ -4,8 +4,9 @@ Use is very uneven: a few hundred rows take most of a batch's entries. Summing a
 gradient for each, at the speed of the cache. A one-hot matrix times the gradients reads it once for all those rows, at
 the speed of the tensor cores.
 
-The batch is cut into equal sections, which are multiplied side by side: one product has too few outputs to fill a GPU.
-Each has hot rows of its own, which take a larger share when the positions are in the order of their kings.
+The batch is cut into equal sections, and those of both perspectives are multiplied side by side: one product has too
+few outputs to fill a GPU. Each section has hot rows of its own, which take a larger share when the positions are in the
+order of their kings.
 """
 
 import math
@@ -28,13 +29,14 @@ class HotRows:
         hot = uses.topk(count).indices
         self.count, columns = count, torch.arange(count, dtype=torch.int16, device=uses.device)
         self.columns = torch.full_like(uses, -1, dtype=torch.int16).scatter_(1, hot, columns.expand_as(hot))
-        pairs = torch.stack(hot.flatten().sort(), dim=1).int()
+        pairs = torch.stack(hot.flatten().repeat(2).sort(), dim=1).int()
         self.entries = Entries(pairs, pairs.new_full((1,), len(pairs)))
         """Pairs (row of the table, row of the products that is added to it)."""
 
     def backward(self, one_hot: torch.Tensor, gradients: torch.Tensor, table: torch.Tensor) -> None:
-        """Add one perspective's gradients to the hot rows of the table's gradient."""
-        one_hot, gradients = (one.unflatten(0, (len(self.columns), -1)) for one in (one_hot, gradients.bfloat16()))
+        """Add both perspectives' gradients to the hot rows of the table's gradient."""
+        parts = 2 * len(self.columns)
+        one_hot, gradients = (one.view(parts, -1, one.shape[2]) for one in (one_hot, gradients.bfloat16()))
         products = torch.bmm(one_hot.mT, gradients, out_dtype=torch.float32)
         groups = blocks(len(self.entries.pairs), CONFIG.depth)
         transformer_backward(CONFIG, groups=groups, gradients=products, entries=self.entries, table=table)

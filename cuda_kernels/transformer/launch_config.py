@@ -12,21 +12,26 @@ class LaunchConfig(NamedTuple):
     lanes: int
     """Threads side by side on one row."""
     depth: int
-    """Loads in flight in each thread: 4 or 8."""
+    """Rows whose loads are in flight in each thread: 4 or 8."""
     words: int = 4
     """The most 32-bit words in one load."""
     threads: int = 128
     share: int = 4
     """Backward only: a group of lanes takes as many entries as this many positions have on average."""
+    spans: int = 1
+    """Forward only: the most loads that a thread makes from one row."""
 
     def constants(self, row_words: int) -> dict[str, int]:
         """The macros that both kernels take, for rows of `row_words` 32-bit words."""
         vector = math.gcd(row_words, self.words)
         vectors = row_words // vector
         lanes = min(self.lanes, 1 << (vectors - 1).bit_length())
-        return {"VECTOR": vector, "VECTORS": vectors, "LANES": lanes, "DEPTH": self.depth, "THREADS": self.threads}
+        spans = max((spans for spans in range(2, self.spans + 1) if vectors % (spans * lanes) == 0), default=1)
+        sizes = {"VECTOR": vector, "VECTORS": vectors, "LANES": lanes, "SPANS": spans}
+        return sizes | {"DEPTH": self.depth, "THREADS": self.threads}
 
     def grid(self, row_words: int, groups: int) -> tuple[int, int]:
         """The blocks for so many groups of lanes, by the slices that cover a row."""
         sizes = self.constants(row_words)
-        return blocks(groups * sizes["LANES"], self.threads), blocks(sizes["VECTORS"], sizes["LANES"])
+        lanes = sizes["LANES"]
+        return blocks(groups * lanes, self.threads), blocks(sizes["VECTORS"], lanes * sizes["SPANS"])

@@ -47,18 +47,16 @@ class CudaLists:
         self.places: torch.Tensor | None = by_king.places if by_king else None
         self.configs = LaunchConfigs()
         self.sorted: list[Sorted] = []
+        self.one_hot = lists.new_empty(0)
         self.touched: torch.Tensor | None = None
 
-    def transformer_forward(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
+    def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """For each table, the sums of the listed rows (2, positions, columns). The first must have the most rows.
 
-        A float table gives sums of its type, and one from `pack` int16. With `learning`, the entries are sorted for the
-        backward pass meanwhile.
+        A float table gives sums of its type, and one from `pack` int16.
         """
         sums = [table.new_empty((*self.counts.shape, table.shape[1])) for table in tables]
         with Fork(self.lists.device, self.parallel) as fork:
-            if learning:
-                self.sort(fork, len(tables[0]))
             for i, table in reversed(list(enumerate(tables))):
                 for perspective in range(2):
                     with _branch(fork, perspective, i):
@@ -73,27 +71,27 @@ class CudaLists:
                         )
         return [one.view(torch.int16) if one.dtype == torch.int32 else one for one in sums]
 
-    def sort(self, fork: Fork, rows: int) -> None:
-        """Fill `sorted`, on branches of `fork`, for a table of so many rows."""
-        hot = (self.configs.hot.columns, self.configs.hot.count) if self.configs.hot else (None, 0)
-        self.sorted = []
-        for perspective, (lists, counts) in enumerate(zip(self.lists, self.counts, strict=True)):
-            with fork.branch(f"sort {perspective}", urgent=True):
-                self.sorted.append(sort_entries(lists, counts, self._order_of(perspective), rows, *hot))
+    def sort(self, rows: int) -> None:
+        """Fill `sorted`, `one_hot` and `touched`, for a table of so many rows. The backward pass needs them."""
+        columns, hot = (self.configs.hot.columns, self.configs.hot.count) if self.configs.hot else (None, 0)
+        self.sorted, self.one_hot = [], self.lists.new_empty((*self.counts.shape, hot), dtype=torch.bfloat16)
+        with Fork(self.lists.device, self.parallel) as fork:
+            for perspective, (lists, counts) in enumerate(zip(self.lists, self.counts, strict=True)):
+                with fork.branch(f"sort {perspective}", urgent=True):
+                    order, one_hot = self._order_of(perspective), self.one_hot[perspective]
+                    self.sorted.append(sort_entries(lists, counts, order, rows, columns, one_hot))
+        self.touched = self.sorted[0].touched | self.sorted[1].touched
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
         _, config, hot = self.configs
         groups = blocks(self.counts.shape[1], config.share)
         with Fork(self.lists.device, self.parallel) as fork:
-            with fork.branch("sort 0", urgent=True):
-                self.touched = self.sorted[0].touched | self.sorted[1].touched
             for i, (both, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
-                for perspective, (entries, one_hot, _) in enumerate(self.sorted):
-                    own = both[perspective]
-                    if hot:
-                        with fork.branch(f"hot rows of perspective {perspective}, table {i}", urgent=True):
-                            hot.backward(one_hot, own, table)
+                if hot:
+                    with fork.branch(f"hot rows, table {i}", urgent=True):
+                        hot.backward(self.one_hot, both, table)
+                for perspective, (own, (entries, _)) in enumerate(zip(both, self.sorted, strict=True)):
                     with _branch(fork, perspective, i):
                         transformer_backward(config, groups=groups, gradients=own, entries=entries, table=table)
 

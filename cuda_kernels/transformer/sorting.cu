@@ -3,12 +3,14 @@
 //
 // Macros:
 //     MAX_HOT  the most that `hot` may be
+//     and those of runtime/instructions.cuh
 // Tensors:
 //     lists        int      (positions, slots)
 //     counts       int      (positions)
 //     order        int      (positions)              the position at each place; null if they stand as they are
 //     hot_columns  short    (sections, rows)         a hot row's column in `one_hot`, else -1; null if none is hot
 //     cursors      int      (rows + 1)               zero at the start; the last ends as the number of entries
+//     cold         u8       (slots / 32, positions, 8) a bit for each entry that goes into a group
 //     one_hot      bfloat16 (positions, hot)
 //     entries      int2     (positions * slots + 8)
 //     touched      bool     (rows)
@@ -23,28 +25,18 @@
 //     touched = whether each row has a group, or is hot in any section
 //
 // The order of the groups, and the order within one, are whatever the atomics make them.
-#include "runtime/common.cuh"
+#include "runtime/instructions.cuh"
 
-// Eight lanes walk one position's list.
+// Eight lanes walk one position's list, 32 slots at a time. Calls visit(place, entries, cold, left), where this lane's
+// are entries[8 * i] for each i below 4 with 8 * i < left, and `cold` has a bit for each of those.
 template <typename Visit>
-DEVICE void each_entry(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-                       const short* hot_columns, i64 section_size, Visit visit) {
-    int place = thread_id() / 8;
+DEVICE void each_stretch(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, u8* cold,
+                         Visit visit) {
+    int place = thread_id() / 8, lane = threadIdx.x % 8;
     if (place >= positions) return;
     int position = order ? __ldg(order + place) : place, count = __ldg(counts + position);
-    if (hot_columns) hot_columns += (u32)place / (u32)section_size * rows;
-    for (int slot = threadIdx.x % 8; slot < count; slot += 32) {
-        int listed[4], columns[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-            listed[i] = slot + 8 * i < count ? __ldg(lists + position * slots + slot + 8 * i) : -1;
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-            columns[i] = hot_columns && (u32)listed[i] < rows ? __ldg(hot_columns + listed[i]) : -1;
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-            if ((u32)listed[i] < rows) visit(listed[i], columns[i], place);
-    }
+    lists += position * slots, cold += 8 * (i64)place + lane;
+    for (int slot = lane; slot < count; slot += 32, cold += 8 * positions) visit(place, lists + slot, *cold, count - slot);
 }
 
 // Eight bits as eight bfloat16. The product puts the two bits of a word 16 apart.
@@ -57,15 +49,26 @@ DEVICE uint4 zeros_and_ones(u32 bits) {
 // Also writes the one-hot matrix, of which a warp first gathers its four rows as bits. No list may hold a hot row twice.
 KERNEL __launch_bounds__(256)
 count_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-              const short* hot_columns, i64 section_size, int* cursors, i64 hot, uint4* one_hot) {
+              const short* hot_columns, i64 section_size, int* cursors, u8* cold, i64 hot, uint4* one_hot) {
     __shared__ u32 of_warps[8][4 * MAX_HOT / 32];
     u32* bits = of_warps[threadIdx.x / 32];
     for (int i = lane_id(); i < 4 * hot / 32; i += 32) bits[i] = 0;
     __syncwarp();
-    each_entry(lists, counts, order, positions, slots, rows, hot_columns, section_size, [&](int row, int column, int) {
-        int at = lane_id() / 8 * hot + column;
-        if (column < 0) atomicAdd(cursors + row, 1);
-        else atomicOr(bits + at / 32, 1u << at % 32);
+    if (hot_columns) hot_columns = settled(hot_columns + (u32)(thread_id() / 8) / (u32)section_size * rows);
+    each_stretch(lists, counts, order, positions, slots, cold, [&](int, const int* entries, u8& is_cold, int left) {
+        u32 listed[4], found = 0;
+        int columns[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) listed[i] = 8 * i < left ? __ldg(entries + 8 * i) : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) columns[i] = hot_columns && listed[i] < (u32)rows ? hot_columns[listed[i]] : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            u32 at = lane_id() / 8 * (u32)hot + columns[i];
+            if (columns[i] >= 0) atomicOr(bits + at / 32, 1u << at % 32);
+            else if (listed[i] < (u32)rows) atomicAdd(cursors + listed[i], 1), found |= 1 << i;
+        }
+        is_cold = found;
     });
     __syncwarp();
     i64 first = thread_id() / 32 * 4;
@@ -88,10 +91,16 @@ KERNEL reserve_entries(i64 rows, const short* __restrict__ hot_columns, i64 sect
 
 // Eight entries of row -1 follow the last, so that readers can take several at a time.
 KERNEL place_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-                     const short* hot_columns, i64 section_size, int* cursors, int2* entries) {
+                     int* cursors, u8* cold, int2* entries) {
     if (thread_id() < 8) entries[cursors[rows] + thread_id()] = make_int2(-1, 0);
-    auto add = [&](int row, int column, int place) {
-        if (column < 0) entries[atomicAdd(cursors + row, 1)] = make_int2(row, place);
-    };
-    each_entry(lists, counts, order, positions, slots, rows, hot_columns, section_size, add);
+    each_stretch(lists, counts, order, positions, slots, cold, [&](int place, const int* listed, u8 is_cold, int left) {
+        int row[4], at[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) row[i] = 8 * i < left ? __ldg(listed + 8 * i) : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) at[i] = is_cold >> i & 1 ? atomicAdd(cursors + row[i], 1) : -1;
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+            if (at[i] >= 0) entries[at[i]] = make_int2(row[i], place);
+    });
 }

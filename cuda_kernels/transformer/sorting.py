@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import torch
 
+from cuda_kernels.runtime.gradient import instructions
 from cuda_kernels.runtime.kernels import Argument, Kernels, blocks
 
 # A perspective must have fewer slots than this: entries are counted in int32, and eight of padding follow.
 MAX_ENTRIES = 2**31 - 8
 MAX_HOT = 1024
-KERNELS = Kernels("transformer/sorting.cu", MAX_HOT=MAX_HOT)
+KERNELS = Kernels("transformer/sorting.cu", MAX_HOT=MAX_HOT, **instructions())
 
 
 class Entries(NamedTuple):
@@ -24,8 +25,6 @@ class Sorted(NamedTuple):
 
     entries: Entries
     """Of all but the hot rows."""
-    one_hot: torch.Tensor
-    """Of the hot rows."""
     touched: torch.Tensor
     """Whether the backward pass adds to each row."""
 
@@ -36,17 +35,25 @@ def sort_entries(
     order: torch.Tensor | None,
     rows: int,
     hot_columns: torch.Tensor | None,
-    hot: int,
+    one_hot: torch.Tensor,
 ) -> Sorted:
-    """Each section of the batch has `hot` hot rows, a multiple of 8."""
+    """Also fills `one_hot`, which has a column for each of a section's hot rows: a multiple of 8."""
     positions, slots = lists.shape
     cursors, pairs = lists.new_zeros(rows + 1), lists.new_empty((positions * slots + 8, 2))
-    one_hot = lists.new_empty((positions, hot), dtype=torch.bfloat16)
+    cold = lists.new_empty((blocks(slots, 32), positions, 8), dtype=torch.uint8)
     shared: dict[str, Argument] = {"lists": lists, "counts": counts, "positions": positions, "slots": slots}
-    shared |= {"order": order, "rows": rows, "hot_columns": hot_columns, "cursors": cursors}
+    shared |= {"order": order, "rows": rows, "cursors": cursors, "cold": cold}
     sections, touched = 0 if hot_columns is None else len(hot_columns), lists.new_empty(rows, dtype=torch.bool)
-    shared["section_size"] = blocks(positions, sections or 1)
-    KERNELS.launch("count_entries", blocks(positions, 32), 256, **shared, hot=hot, one_hot=one_hot)
+    KERNELS.launch(
+        "count_entries",
+        blocks(positions, 32),
+        256,
+        **shared,
+        hot_columns=hot_columns,
+        section_size=blocks(positions, sections or 1),
+        hot=one_hot.shape[1],
+        one_hot=one_hot,
+    )
     KERNELS.launch(
         "reserve_entries",
         blocks(rows, 256),
@@ -58,4 +65,4 @@ def sort_entries(
         touched=touched,
     )
     KERNELS.launch("place_entries", blocks(positions, 32), 256, **shared, entries=pairs)
-    return Sorted(Entries(pairs, cursors[rows:]), one_hot, touched)
+    return Sorted(Entries(pairs, cursors[rows:]), touched)

@@ -10,17 +10,16 @@ from pathlib import Path
 import torch
 
 from cuda_kernels.runtime import graphs
-from cuda_kernels.runtime.streams import Fork
 from cuda_kernels.transformer.hot_rows import HotRows, uses_by_section
 from cuda_kernels.transformer.launch_config import LaunchConfig
 from cuda_kernels.transformer.lists import CudaLists, LaunchConfigs
 
-FORWARD = (LaunchConfig(32, 8), LaunchConfig(16, 8), LaunchConfig(32, 4), LaunchConfig(32, 4, threads=64))
+FORWARD = (LaunchConfig(32, 8), *(LaunchConfig(32, 4, threads=64, spans=spans) for spans in (1, 2, 4)))
 BACKWARD = tuple(
     LaunchConfig(lanes, 8, words, share=share) for lanes, words in ((32, 2), (16, 4), (8, 4)) for share in (4, 8, 16)
 )
 HOT = (0, 128, 256, 384, 512, 768, 1024)
-SECTIONS = (4, 8, 16)
+SECTIONS = (4, 2, 8, 16)
 
 
 def fastest_configs(
@@ -52,13 +51,12 @@ def fastest_configs(
         return times.index(min(times))
 
     def sort_and_go_backward() -> None:
-        with Fork(device, lists.parallel) as fork:
-            lists.sort(fork, len(table))
+        lists.sort(len(table))
         lists.transformer_backward([gradients], [into])
-        lists.sorted = []
+        lists.sorted, lists.one_hot = [], into.new_empty(0)
 
     forward = fastest(
-        [configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table], learning=False)
+        [configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table])
     )
     gradients = into.new_ones((2, positions, into.shape[1]), dtype=gradient_type)
     hot = fastest([configs(0, 0, i, 0) for i in range(len(sizes))], sort_and_go_backward)

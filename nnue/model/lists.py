@@ -13,10 +13,14 @@ class FeatureLists(Protocol):
     places: torch.Tensor | None = None
     """Where each position's sums stand (2, positions), if not in the order of the positions."""
     touched: torch.Tensor | None = None
-    """After the backward pass, whether it added to each row, if that is known."""
+    """After `sort`, whether either pass may use each row, if that is known."""
 
-    def transformer_forward(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
-        """For each table, the sums of the listed rows (2, positions, columns). `learning`: a backward pass follows."""
+    def sort(self, rows: int) -> None:
+        """Get ready for the backward pass over tables of up to so many rows. The forward pass may run meanwhile."""
+        return
+
+    def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """For each table, the sums of the listed rows (2, positions, columns)."""
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add the gradients of those sums to the listed rows of `tables`, which hold the tables' gradients."""
@@ -30,7 +34,7 @@ class TorchLists(FeatureLists):
         self.owners, slots = (lists.flatten(0, 1) >= 0).nonzero(as_tuple=True)
         self.rows = lists.flatten(0, 1)[self.owners, slots].long()
 
-    def transformer_forward(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
+    def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         return [self._sum_rows(table) for table in tables]
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:

@@ -8,6 +8,7 @@ from torch import nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from cuda_kernels.runtime.streams import Fork
 from cuda_kernels.runtime.support import can_run_kernels
 from cuda_kernels.transformer.lists import CudaLists
 from nnue.errors import NnueError
@@ -63,7 +64,11 @@ class _Transform(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, lists: FeatureLists, learning: bool, *tables: torch.Tensor) -> tuple[torch.Tensor, ...]:
         ctx.lists, ctx.shapes = lists, [table.shape for table in tables]
-        return tuple(lists.transformer_forward([_aligned(table) for table in tables], learning))
+        with Fork(tables[0].device, isinstance(lists, CudaLists) and lists.parallel) as fork:
+            if learning:
+                with fork.branch("sort", urgent=True):
+                    lists.sort(len(tables[0]))
+            return tuple(lists.transformer_forward([_aligned(table) for table in tables]))
 
     @staticmethod
     @once_differentiable

@@ -38,7 +38,7 @@ def positions_per_second(train_step: TrainStep, batches: Iterator[torch.Tensor],
         while not bursts or time.perf_counter() - start < seconds:
             bursts += 1
             for positions in itertools.islice(batches, steps):
-                train_step.run(positions, LR, 1.0)
+                train_step.run(positions, LR, 1.0, leave_open=True)
             # As in a run, the host sleeps until the burst before is done, which leaves its core to the loader.
             meter.add(0, steps, train_step.take_loss())
             list(meter.readings())
@@ -65,6 +65,7 @@ def loader_speed(
 
 def phases(train_step: TrainStep) -> list[PhaseTime]:
     """Times ever longer beginnings of the step and takes differences, so each phase finds the caches as in training."""
+    train_step.close()
     sizes = _least_bytes(train_step)
     # The whole step goes first, since the others leave gradients behind that it would learn from.
     ends = [_milliseconds(train_step, partial(train_step.step_until, phase)) for phase in reversed(PHASES)]

@@ -60,18 +60,43 @@ class TrainStep:
         self.parameters, self.optimizer = self.backend.parameters, self.backend.optimizer
         self.own_optimizers = OwnOptimizers(self.optimizer, optimizer, optimizers, full_lr) if optimizers else None
         self.description = self.backend.description
-        self._recording: graphs.Recording | None = None
+        self._recordings: dict[tuple[bool, bool], graphs.Recording] = {}
         self._steady_lambda: float | None = None
         self._steps_here = self._steps_in_loss = 0
+        # Own optimizers and whole-board inputs cut the graph, which no branch may cross.
+        self._overlaps = not optimizers and all(one.kind != "boards" for one in network.architecture.features)
+        self._is_open = False
 
-    def step(self, finished: Callable[[Phase], None] = lambda phase: None) -> None:
-        """Learn from the loaded batch. `finished` is told of each phase once its work is queued."""
-        backend, parameters = self.backend, self.parameters
+    def step(
+        self, finished: Callable[[Phase], None] = lambda phase: None, was_open: bool = False, leave_open: bool = False
+    ) -> None:
+        """Learn from the loaded batch. `finished` is told of each phase once its work is queued.
 
-        lists = backend.lister.features(self.positions)
+        A step that is left open has not moved the weights yet. The next does that while it lists its own features, and
+        moves only the rows that either batch uses.
+        """
+        backend, parameters, optimizer = self.backend, self.parameters, self.optimizer
+        tables, rows_wait = parameters.copy.tables, was_open and optimizer.rows_may_wait
+
+        with Fork(self.device, backend.parallel and self._overlaps) as fork:
+            with fork.branch("lists"):
+                lists = backend.lister.features(self.positions)
+                if rows_wait:  # the sort finds the rows that must catch up
+                    lists.sort(len(tables[0]))
+            if was_open:
+                with fork.branch("update", urgent=True):
+                    optimizer.end_update(only_touched=True)
         finished("features")
 
-        sums = self._transformer_forward(lists, self.positions, learning=True)
+        with Fork(self.device, backend.parallel) as fork:
+            with fork.branch("forward"):
+                if rows_wait:
+                    optimizer.catch_up(lists.touched)
+                sums = lists.transformer_forward(tables)
+            self._prepare_head(fork, lists, self.positions)
+            if not rows_wait:
+                with fork.branch("lists"):
+                    lists.sort(len(tables[0]))
         finished("transformer forward")
 
         gradients = backend.head.run(sums, self.positions, self.lambda_, learning=True)
@@ -86,26 +111,47 @@ class TrainStep:
         if self.group is not None:
             graphs.outside_graph(partial(distributed.all_reduce, parameters.buffer, group=self.group))
 
-        backend.optimizer.update(touched)
+        optimizer.begin_update(touched)
+        if not leave_open:
+            optimizer.end_update()
         if self.own_optimizers:
             self.own_optimizers.update()
         finished("optimizer")
 
-    def run(self, positions: torch.Tensor, lr: float, lambda_: float, jitter: torch.Tensor | None = None) -> None:
-        """One optimizer step. `lambda_` weighs the score against the result, and `jitter` varies it by position."""
+    def run(
+        self,
+        positions: torch.Tensor,
+        lr: float,
+        lambda_: float,
+        jitter: torch.Tensor | None = None,
+        leave_open: bool = False,
+    ) -> None:
+        """One optimizer step. `lambda_` weighs the score against the result, and `jitter` varies it by position.
+
+        With `leave_open`, which is faster and gives the same result, the network's weights lag until `close`.
+        """
         self.load(positions, lambda_, jitter)
         self.optimizer.begin_step(lr)
+        ends = self._is_open, leave_open and self._overlaps and self._steps_here > 0
+        step = partial(self.step, was_open=ends[0], leave_open=ends[1])
         with self._naming_memory():
             if self._steps_here == 0:
                 self.backend.tune(self.positions)
-            elif self.backend.replayed and not self._recording:  # the first step has compiled and loaded every kernel
-                self._recording = graphs.Recording(self.step, self.device)
-            if self._recording:
-                self._recording.replay()
+            elif self.backend.replayed and ends not in self._recordings:  # the first step has loaded every kernel
+                self._recordings[ends] = graphs.Recording(step, self.device, next(iter(self._recordings.values()), None))
+            if ends in self._recordings:
+                self._recordings[ends].replay()
             else:
-                self.step()
+                step()
+        self._is_open = ends[1]
         self._steps_here += 1
         self._steps_in_loss += 1
+
+    def close(self) -> None:
+        """Bring all weights up to date, if the last step was left open. Each method that reads them does this first."""
+        if self._is_open:
+            self._is_open = False
+            self.optimizer.end_update()
 
     def step_until(self, last: Phase) -> None:
         """Run the phases of `step` up to and including `last`, to time or to check them."""
@@ -114,6 +160,7 @@ class TrainStep:
             if phase == last:
                 raise _Stop
 
+        self.close()
         with suppress(_Stop):
             self.step(stop_after_last)
 
@@ -137,6 +184,7 @@ class TrainStep:
 
     def weights_are_finite(self) -> bool:
         """Whether no weight is NaN or infinite, which rounding can hide from the loss. It waits for the device."""
+        self.close()
         return bool(self.parameters.weights.sum().isfinite())
 
     def measure_loss(self, positions: torch.Tensor, lambda_: float) -> torch.Tensor:
@@ -161,15 +209,18 @@ class TrainStep:
 
     def weights(self) -> dict[str, torch.Tensor]:
         """The weights to export, which with RangerLite are its slow ones. They are not copies."""
+        self.close()
         exported = self.optimizer.exported
         return self.network.weights() | ({} if exported is None else self.parameters.parts(exported))
 
     def state_dict(self) -> dict[str, Any]:
         """All that the next step depends on, in the same form on every back end. The tensors are not copies."""
+        self.close()
         return self.optimizer.state_dict() | ({"own": self.own_optimizers.state_dict()} if self.own_optimizers else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a `state_dict`. From another optimizer's, only the weights that it would export are taken."""
+        self.close()
         self.optimizer.load_state_dict(state)
         if self.own_optimizers:
             self.own_optimizers.load_state_dict(state.get("own", {}))
@@ -177,6 +228,7 @@ class TrainStep:
     @contextmanager
     def exported_weights(self) -> Iterator[None]:
         """Inside, the net has the weights to export, and a custom head is in evaluation mode."""
+        self.close()
         parameters, exported = self.parameters, self.optimizer.exported
         self.network.eval()
         if exported is not None:
@@ -191,17 +243,17 @@ class TrainStep:
                 parameters.weights.copy_(in_training)
                 parameters.copy.refresh()
 
-    def _transformer_forward(self, lists: FeatureLists, positions: torch.Tensor, learning: bool) -> list[torch.Tensor]:
-        """The sums of each table's listed rows. The head gets ready meanwhile, on a stream of its own."""
-        with Fork(self.device, self.backend.parallel) as fork:
-            with fork.branch("buckets", urgent=True):
-                self.backend.head.prepare(self.backend.lister.buckets(positions), lists.places)
-            return lists.transformer_forward(self.parameters.copy.tables, learning)
+    def _prepare_head(self, fork: Fork, lists: FeatureLists, positions: torch.Tensor) -> None:
+        with fork.branch("buckets", urgent=True):
+            self.backend.head.prepare(self.backend.lister.buckets(positions), lists.places)
 
     def _add_loss(self, positions: torch.Tensor, lambda_: torch.Tensor) -> None:
         """The forward half of `step`, which only adds to the totals."""
+        self.close()
         lists = self.backend.lister.features(positions)
-        sums = self._transformer_forward(lists, positions, learning=False)
+        with Fork(self.device, self.backend.parallel) as fork:
+            self._prepare_head(fork, lists, positions)
+            sums = lists.transformer_forward(self.parameters.copy.tables)
         self.backend.head.run(sums, positions, lambda_, learning=False)
 
     @contextmanager

@@ -38,6 +38,7 @@ from nnue.training.ranks import Ranks, on_all_ranks
 from nnue.training.saving import on_host
 from nnue.training.starting_network import check_given_once, starting_network
 from nnue.training.step_log import StepLog
+from nnue.training.watchers import is_watched
 
 _STEPS_UNCHECKED = 50
 
@@ -63,7 +64,7 @@ class NnueModule(pl.LightningModule):
         NnueError: For a bad setting or file, or during a fit for a loss that is no longer a number.
     """
 
-    _feeds_loggers = True
+    _feeds_loggers = _is_watched = True
 
     stages: list[Stage]
     stage: Stage
@@ -166,7 +167,7 @@ class NnueModule(pl.LightningModule):
         lambda_, spread = stage.jittered_lambda(done.steps)
         batch_size = positions.shape[0] * self.ranks.size
         jitter = self._jitter(spread, batch_size) if stage.settings.lambda_.jitter_lambda_sample else None
-        self.optimizer.learn(positions, lambda_, jitter)
+        self.optimizer.learn(positions, lambda_, jitter, leave_open=not self._is_watched)
         done.steps += 1
         done.positions += batch_size
         self._set_lr()
@@ -278,12 +279,19 @@ class NnueModule(pl.LightningModule):
         self.optimizer.leave_device()
         self._prepared_until = 0
 
+    def cpu(self) -> Self:
+        """Lightning calls this at the end of a fit, also of one that fails or is interrupted in an open step."""
+        if self.optimizer.train_step:
+            self._train_step.close()
+        return super().cpu()
+
     def on_train_start(self) -> None:
         if self.trainer.optimizers != [self.optimizer]:
             raise NnueError("NnueModule updates the weights in its own fused pass; choose the rule with optimizer_name")
         self._follow_trainer(self.trainer.estimated_stepping_batches, self.trainer.num_training_batches)
         if self.stage.end == ENDLESS and 0 < self.stage.settings.stage.fake_quant_final_share < 1:
             raise NnueError("fake_quant_final_share needs the run's length: set steps, or the Trainer's max_steps")
+        self._is_watched = is_watched(self)
         self._set_lr()
         state.restore_random_state(self)
 

@@ -50,9 +50,9 @@ class NnueOptimizer(torch.optim.Optimizer):
             self.train_step, self._built_for, self._waiting_state = train_step, (batch_size, device, parts), None
         return self.train_step
 
-    def learn(self, positions: Tensor, lambda_: float, jitter: Tensor | None = None) -> None:
+    def learn(self, positions: Tensor, lambda_: float, jitter: Tensor | None = None, leave_open: bool = False) -> None:
         assert self.train_step
-        self.train_step.run(positions, self.param_groups[0]["lr"], lambda_, jitter)
+        self.train_step.run(positions, self.param_groups[0]["lr"], lambda_, jitter, leave_open)
 
     def leave_device(self) -> None:
         """Free the step, keep its state on the host, and leave the weights to export in the network."""

@@ -19,8 +19,9 @@ def _emulate():
 
 
 @pytest.mark.parametrize("compute", [KERNELS, KERNELS.unrounded()], ids=["rounded", "unrounded"])
-def test_the_fused_step_matches_the_dense_reference(compute):
-    comparisons = compare_step(lively_network(narrow("sf19")), records(67), CPU, compute)
+@pytest.mark.parametrize("name", ["sf19", "screlu"])
+def test_the_fused_step_matches_the_dense_reference(name, compute):
+    comparisons = compare_step(lively_network(narrow(name)), records(67), CPU, compute)
     assert [one for one in comparisons if not one.passed] == []
 
 
@@ -32,7 +33,7 @@ def test_rows_that_a_batch_leaves_untouched_go_on_moving_after_a_resume():
     whole.run(batch(5, CPU), 1e-3, 0.5)
     resumed.load_state_dict(whole.state_dict())
     table = resumed.parameters.tables(resumed.parameters.weights)[0]
-    before, started = table.clone(), resumed.optimizer.started.clone()
+    before, started = table.clone(), resumed.optimizer.fused.started.clone()
     for train_step in (whole, resumed):
         train_step.run(batch(5, CPU, 1), 1e-3, 0.5)
     assert 0 < started.sum() < 400 and (table != before).any(dim=1)[started].all()

@@ -77,6 +77,7 @@ template <typename T> void __stcs(T* to, T value) { *to = value; }
 template <typename T> void __stwb(T* to, T value) { *to = value; }
 template <typename T, typename U> T atomicAdd(T* to, U value) { return std::exchange(*to, *to + value); }
 template <typename T, typename U> T atomicAnd(T* to, U value) { return std::exchange(*to, *to & value); }
+template <typename T> T atomicMax(T* to, T value) { return std::exchange(*to, max(*to, value)); }
 template <typename T, typename U> T atomicOr(T* to, U value) { return std::exchange(*to, *to | value); }
 
 // Barriers and exchanges. Each takes all the running lanes of a warp, whatever its mask.

@@ -12,10 +12,16 @@ DEVICE u32 pack_bfloat(float low, float high) {
     return rounded(__float_as_uint(low)) | rounded(__float_as_uint(high)) << 16;
 }
 
+template <typename T> DEVICE T clamp_to(T x, T ceiling) { return min(max(x, (T)0), ceiling); }
+
+DEVICE float quick_sqrt(float x) { return sqrtf(x); }
+
 DEVICE void atomic_add4(float* to, float a, float b, float c, float d) {
     float4& four = *(float4*)to;
     four = {four.x + a, four.y + b, four.z + c, four.w + d};
 }
+
+template <typename T> DEVICE T* settled(T* pointer) { return pointer; }
 
 DEVICE void prefetch(const void*) {}
 

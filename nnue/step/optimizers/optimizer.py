@@ -17,7 +17,13 @@ RULES: dict[str, type[UpdateRule]] = {AdamW.name: AdamW, RangerLite.name: Ranger
 
 
 class Optimizer(ABC):
-    """An update rule and its state, for one set of `Parameters`. A back end supplies `sum_factors` and `update`."""
+    """An update rule and its state, for one set of `Parameters`. A back end supplies `sum_factors` and the update.
+
+    An update has two parts, so that the second can run beside the next step. A back end may do all of it in the first.
+    """
+
+    rows_may_wait = False
+    """Whether `end_update` can leave rows for `catch_up`."""
 
     def __init__(self, parameters: Parameters, settings: OptimizerSettings) -> None:
         self.parameters, self.gradient_clip = parameters, settings.gradient_clip
@@ -31,7 +37,7 @@ class Optimizer(ABC):
         """The rule's state, each array laid out like the weights."""
         self.mean_square = weights.new_zeros(())
         self.losses = weights.new_zeros(())
-        """Each `update` adds its batch's mean loss to this."""
+        """Each update adds its batch's mean loss to this."""
         groups = groups_of(parameters.network, settings)
         self.groups = {key: groups[key] for key in parameters.trained}
         self._frozen = frozen_keys(parameters.network, settings)
@@ -39,7 +45,7 @@ class Optimizer(ABC):
         decays = any(group.decay for group in self.groups.values())
         self.needs_norm = self.gradient_clip > 0 or (self.rule.scales_decay and decays)
         self.before_moving: Callable[[float | torch.Tensor], None] = lambda scale: None
-        """`update` calls it once the gradients are complete, with the factor that makes them means and clips them."""
+        """An update calls it once the gradients are complete, with the factor that makes them means and clips them."""
 
     def begin_step(self, lr: float) -> None:
         """Count the next step, and fix the numbers that depend on it."""
@@ -51,11 +57,22 @@ class Optimizer(ABC):
         """Complete the gradients: a factor's is the sum over the rows that it is added to."""
 
     @abstractmethod
-    def update(self, touched: torch.Tensor | None = None) -> None:
-        """Sum the factors' gradients, move and clip the weights, refresh their copy and clear the gradients.
+    def begin_update(self, touched: torch.Tensor | None = None) -> None:
+        """Add to `losses`, and keep what `end_update` needs to know of this step.
 
         The transformer's rows that are not `touched` have no gradient, so a back end need not read theirs.
         """
+
+    def end_update(self, only_touched: bool = False) -> None:
+        """Sum the factors' gradients, move and clip the weights, refresh their copy and clear the gradients.
+
+        With `only_touched`, the transformer's other rows may wait, and take this step together with later ones.
+        """
+        return
+
+    def catch_up(self, rows: torch.Tensor | None) -> None:
+        """Let these of the transformer's rows take the steps that they have put off."""
+        return
 
     @property
     def exported(self) -> torch.Tensor | None:

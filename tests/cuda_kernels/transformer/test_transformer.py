@@ -25,12 +25,17 @@ def sparse(lists, parallel=True):
     return CudaLists(lists, (lists >= 0).sum(2).int(), parallel)
 
 
+def sort_and_go_forward(passes, tables):
+    passes.sort(len(tables[0]))
+    return passes.transformer_forward(tables)
+
+
 def check_integer_passes(positions, width, parallel=True, configs=(), buffer=torch.float32):
     lists, table = random_lists(positions, ROWS, 32, GPU), whole_numbers(1000, ROWS, width)
     gradients = whole_numbers(4, 2, positions, width).bfloat16()
     passes, found = sparse(lists, parallel), torch.zeros((ROWS, width), dtype=buffer, device=GPU)
     passes.configs = LaunchConfigs(*configs)
-    (sums,) = passes.transformer_forward([pack(table)], learning=True)
+    (sums,) = sort_and_go_forward(passes, [pack(table)])
     passes.transformer_backward([gradients], [found])
     expected = 0
     for perspective in range(2):
@@ -87,7 +92,7 @@ def test_byte_rows(width, byte_rows):
     passes = CudaLists(lists, (lists >= 0).sum(2).int(), byte_rows=byte_rows)
     for shape in tuning.FORWARD:
         passes.configs = LaunchConfigs(shape)
-        (sums,) = passes.transformer_forward([packed], learning=False)
+        (sums,) = passes.transformer_forward([packed])
         assert torch.equal(sums.double(), one_hot(lists, ROWS) @ table.double())
 
 
@@ -106,9 +111,9 @@ def test_hot_rows(positions, hot, sections, shuffled):
     if shuffled:
         lists = lists.take_along_dim(order[..., None], dim=1)
     gradients = [whole_numbers(4, 2, positions, 72).bfloat16(), whole_numbers(4, 2, positions, 3).float()]
-    passes.transformer_forward(found, learning=True)
+    sort_and_go_forward(passes, found)
     passes.transformer_backward(gradients, found)
-    assert passes.sorted[0][1].sum() > 0
+    assert passes.one_hot.sum() > 0
     assert passes.touched[lists.long()].all()
     for table, gradient in zip(found, gradients, strict=True):
         assert torch.equal(table.double(), (one_hot(lists, ROWS).mT @ gradient.double()).sum(0)[: len(table)])
@@ -122,7 +127,7 @@ def test_fixed_point_buffer():
 def test_uniform_lists(row):
     passes, table = sparse(torch.full((2, 99, 32), row, dtype=torch.int32, device=GPU)), whole_numbers(9, ROWS, 64)
     found, times = torch.zeros(ROWS, 64, device=GPU), 32 * (row >= 0)
-    (sums,) = passes.transformer_forward([pack(table)], learning=True)
+    (sums,) = sort_and_go_forward(passes, [pack(table)])
     passes.transformer_backward([torch.ones(2, 99, 64, device=GPU)], [found])
     assert torch.equal(sums.long(), times * table[row].expand(2, 99, 64))
     assert found[row].eq(198 * times).all() and found.count_nonzero() == 64 * (row >= 0)
@@ -132,12 +137,12 @@ def test_work_is_ordered_on_a_side_stream():
     """The inputs are written late on the current stream, so a branch that did not wait for it would read old ones."""
     lists, table = random_lists(4096, ROWS, 32, GPU), whole_numbers(9, ROWS, 256).float()
     passes, late, gradients = sparse(lists), torch.zeros_like(table), torch.zeros(2, 4096, 256, device=GPU)
-    passes.transformer_forward([late], learning=True)
+    sort_and_go_forward(passes, [late])
     passes.transformer_backward([gradients], [torch.zeros_like(table)])
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(10**8)
-        sums = passes.transformer_forward([late.copy_(table)], learning=True)[0].clone()
+        sums = sort_and_go_forward(passes, [late.copy_(table)])[0].clone()
         found = torch.zeros_like(table)
         torch.cuda._sleep(10**8)
         passes.transformer_backward([gradients.fill_(1)], [found])
@@ -151,7 +156,7 @@ def test_work_is_ordered_on_a_side_stream():
 @pytest.mark.parametrize("parallel", [False, True])
 def test_each_perspective_has_its_stream_and_the_host_never_waits(parallel, monkeypatch):
     passes, table = sparse(random_lists(64, ROWS, 32, GPU), parallel), torch.zeros(ROWS, 64, device=GPU)
-    passes.transformer_backward(passes.transformer_forward([table], learning=True), [table])
+    passes.transformer_backward(sort_and_go_forward(passes, [table]), [table])
     streams, launch = {}, Kernels.launch
 
     def recording(self, name, /, *sizes, **arguments):
@@ -161,7 +166,7 @@ def test_each_perspective_has_its_stream_and_the_host_never_waits(parallel, monk
     monkeypatch.setattr(Kernels, "launch", recording)
     torch.cuda._sleep(10**9)
     busy = torch.cuda.current_stream().record_event()
-    passes.transformer_backward(passes.transformer_forward([table], learning=True), [table])
+    passes.transformer_backward(sort_and_go_forward(passes, [table]), [table])
     assert not busy.query()
     assert streams["transformer_forward"] == streams["transformer_backward"]
     assert len({*streams["transformer_forward"], torch.cuda.current_stream()}) == (3 if parallel else 1)

@@ -139,7 +139,8 @@ def test_the_step_is_one_graph_of_kernels_with_a_branch_for_each_perspective(mon
     driver = pytest.importorskip("cuda.bindings.driver")
     monkeypatch.setattr(torch.cuda, "CUDAGraph", functools.partial(torch.cuda.CUDAGraph, keep_graph=True))
     train_step, positions = trained(GPU, 3, narrow("sf19", 256)), batch(256, GPU)
-    (graph,) = train_step._recording.graphs
+    (recording,) = train_step._recordings.values()
+    (graph,) = recording.graphs
     handle = driver.CUgraph(graph.raw_cuda_graph())
     nodes = driver.cuGraphGetNodes(handle, driver.cuGraphGetNodes(handle)[2])[1]
     assert {driver.cuGraphNodeGetType(node)[1].name for node in nodes} <= {
@@ -183,7 +184,7 @@ def test_ranks_exchange_gradients_between_two_graphs(monkeypatch):
     train_step = TrainStep(lively_network(narrow("sf15.1")), 256, GPU, compute=compute, group=object())
     for step in range(5):
         train_step.run(batch(256, GPU, step), 1e-3, 1 - step / 100)
-    assert exchanges == [False] * 5 and len(train_step._recording.graphs) == 2
+    assert exchanges == [False] * 5 and [len(one.graphs) for one in train_step._recordings.values()] == [2]
     assert torch.equal(train_step.parameters.weights, alone.parameters.weights)
 
 

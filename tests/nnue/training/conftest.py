@@ -42,9 +42,9 @@ def spy(monkeypatch):
     """Notes what each step is given. `spy.after[n]` is called with the TrainStep after the nth step from now."""
     seen, step = SimpleNamespace(steps=[], after={}), TrainStep.run
 
-    def noting(learner, positions, lr, lambda_, jitter=None):
+    def noting(learner, positions, lr, lambda_, jitter=None, leave_open=False):
         seen.steps.append(SimpleNamespace(positions=positions.cpu().clone(), lr=lr, lambda_=lambda_, jitter=jitter))
-        step(learner, positions, lr, lambda_, jitter)
+        step(learner, positions, lr, lambda_, jitter, leave_open)
         seen.after.pop(len(seen.steps), lambda _: None)(learner)
 
     def signal_after(steps, number=signal.SIGTERM):

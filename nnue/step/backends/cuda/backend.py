@@ -63,7 +63,7 @@ class CudaBackend(Backend):
         else:
             head = FusedActivationHead if fusion == "activation" else TorchHead
             self.head = head(self.parameters, loss, compute.use_fake_act_quantization)
-        self.optimizer = CudaOptimizer(self.parameters, optimizer)
+        self.optimizer = CudaOptimizer(self.parameters, optimizer, batch_size)
 
     def tune(self, positions: torch.Tensor) -> None:
         if not graphs.possible(positions.device):

@@ -1,7 +1,10 @@
 """The step's head and loss in our kernels: all of it, or only the transformer's activation."""
 
+from typing import Any
+
 import torch
 
+from cuda_kernels.head import single_layer
 from cuda_kernels.head.dense_backward import dense_backward
 from cuda_kernels.head.dense_forward import dense_forward
 from cuda_kernels.head.grouping import group_by_bucket
@@ -27,6 +30,7 @@ class FusedHead:
             weights, biases = f"dense{number}_weight", f"dense{number}_bias"
             gradients = (parameters.part(buffer, f"{name}.weight") for name in (weights, biases))
             self.layers.append(LayerTensors(copy[weights], copy[biases], *gradients))
+        self.in_one_kernel = len(self.layers) == 1 and single_layer.fits(self.first)
 
     def prepare(self, buckets: torch.Tensor, places: torch.Tensor | None) -> None:
         count, stacks, floats = len(buckets), self.architecture.buckets.count, self.parameters.weights
@@ -37,29 +41,32 @@ class FusedHead:
     def run(
         self, sums: list[torch.Tensor], positions: torch.Tensor, lambda_: torch.Tensor, learning: bool
     ) -> list[torch.Tensor]:
-        product_gradients = self.tail.launch(
-            self.tiles,
-            products=dense_forward(self.first, self.tiles, sums[0], self.layers[0].weights),
-            records=positions,
-            lambda_=lambda_,
-            psqt_sums=sums[1] if self.architecture.psqt else None,
-            layers=self.layers,
-            raw=self.raw,
-            psqt_gradients=self.psqt_gradients,
-            totals=self.parameters.kernel_buffer[len(self.parameters.weights) :],
-            learning=learning,
-        )
-        if product_gradients is None:
-            return []
-        gradients = dense_backward(
-            self.first,
-            self.tiles,
-            accumulators=sums[0],
-            weights=self.layers[0].weights,
-            product_gradients=product_gradients,
-            weight_gradients=self.layers[0].weight_gradients,
-        )
-        return [gradients] if self.psqt_gradients is None else [gradients, self.psqt_gradients]
+        first, tiles, tensors = self.first, self.tiles, self.layers[0]
+        batch: dict[str, Any] = {
+            "records": positions,
+            "lambda_": lambda_,
+            "psqt_sums": sums[1] if self.architecture.psqt else None,
+            "raw": self.raw,
+            "psqt_gradients": self.psqt_gradients,
+            "totals": self.parameters.kernel_buffer[len(self.parameters.weights) :],
+            "learning": learning,
+        }
+        if self.in_one_kernel:
+            single_layer.single_layer(first, self.tail, tiles, accumulators=sums[0], tensors=tensors, **batch)
+        else:
+            products = dense_forward(first, tiles, sums[0], tensors.weights)
+            product_gradients = self.tail.launch(tiles, products=products, layers=self.layers, **batch)
+            if product_gradients is not None:
+                dense_backward(
+                    first,
+                    tiles,
+                    accumulators=sums[0],
+                    weights=tensors.weights,
+                    product_gradients=product_gradients,
+                    weight_gradients=tensors.weight_gradients,
+                )
+        gradients = sums[0].view(torch.bfloat16), self.psqt_gradients
+        return [one for one in gradients if learning and one is not None]
 
     def outputs(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.raw[0], self.raw[1]

@@ -22,7 +22,7 @@ class NumbaLists(FeatureLists):
         self.lists, self.counts, self.bias = lists.reshape(counts.size, -1), counts.reshape(-1), bias
         self.entries = int(counts.sum())
 
-    def transformer_forward(self, tables: Sequence[torch.Tensor], learning: bool) -> list[torch.Tensor]:
+    def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         sums = [zeros((len(self.lists), table.shape[1]), table.device) for table in tables]
         for table, out in zip(tables, sums, strict=True):
             spread(_forward, len(out), self.entries * out.shape[1], self.lists, self.counts, self.bias, table, out)

@@ -21,7 +21,7 @@ class TorchOptimizer(Optimizer):
                 total.copy_(functional.embedding_bag(members, terms.flatten(1), runs[:-1], mode="sum").view_as(total))
 
     @torch.no_grad()
-    def update(self, touched: torch.Tensor | None = None) -> None:
+    def begin_update(self, touched: torch.Tensor | None = None) -> None:
         self.sum_factors()
         error, weight = self.parameters.take_totals().tolist()
         self.losses += error / weight

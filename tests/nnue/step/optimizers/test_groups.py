@@ -68,7 +68,8 @@ def test_frozen_tensors_stay_as_they_are_and_all_others_move(rule, device, backe
             step.parameters.gradients.copy_(torch.randn(len(step.parameters.gradients), generator=generator))
             step.parameters.totals[1] = 1
             step.optimizer.begin_step(0.01)
-            step.optimizer.update()
+            step.optimizer.begin_update()
+            step.optimizer.end_update()
         return step
 
     first = take_steps(None)

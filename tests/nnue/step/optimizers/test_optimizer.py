@@ -135,7 +135,8 @@ def check_against_the_formulas(net, case, device, backend):
             gradients[key] = gradient.double()
         parameters.totals[1] = 8
         train_step.optimizer.begin_step(0.3 / (step + 1))
-        train_step.optimizer.update()
+        train_step.optimizer.begin_update()
+        train_step.optimizer.end_update()
         plain.step(gradients, 0.3 / (step + 1))
 
     assert not parameters.part(parameters.gradients, "features0_weight.weight").any() and not parameters.totals.any()
@@ -162,7 +163,8 @@ def test_idle_moments_never_become_denormal(backend):
     for _ in range(200):
         train_step.parameters.totals[1] = 1
         train_step.optimizer.begin_step(1e-3)
-        train_step.optimizer.update()
+        train_step.optimizer.begin_update()
+        train_step.optimizer.end_update()
         assert all(((one == 0) | (one >= torch.finfo().tiny)).all() for one in moments.values())
     assert not any(one.any() for one in moments.values())
 
