@@ -55,8 +55,8 @@ class SegmentTable:
             size, tensors = segment.rows * segment.columns, (factor_rows, runs, segment.copy, past)
             pointers = (0 if tensor is None else tensor.data_ptr() for tensor in tensors)
             past_size = 0 if past is None else (len(past) - 4) // HISTORY
-            places = (self.blocks, segment.start, size, segment.columns, partner, segment.first_row)
-            places += (*pointers, past_size)
+            extent = (self.blocks, segment.start, size, segment.columns)
+            places = (*extent, partner, segment.first_row, *pointers, past_size)
             numbers = (segment.scale, segment.low, segment.high, segment.lr_multiple, segment.decay)
             rows.append((places, 0 if segment.copy is None else FORMATS[segment.copy.dtype], segment.rounded, numbers))
             self.blocks += blocks(segment.rows, block_rows) if block_rows else blocks(size, BLOCK)

@@ -109,7 +109,7 @@ DEVICE i64 factor_row_of(const Segment& segment, i64 row) {
 
 // Tensors whose rows never wait. Factors take a launch of their own first, since the weights' clipping and copies need
 // their new values.
-KERNEL __launch_bounds__(THREADS)
+KERNEL __launch_bounds__(THREADS, RULE_BLOCKS)
 update(const Segment* __restrict__ segments, i64 count, const History* __restrict__ history, Arrays arrays) {
     each_vector(segments, count, [&](const Segment& segment, i64 index, auto zero) {
         i64 row = row_of(segment, index);
@@ -131,7 +131,7 @@ update_rows(const Segment* __restrict__ segments, i64 count, i64 parts, i64 part
     } due[32];
     __shared__ u32 due_count;
 #pragma unroll 1
-    for (int part = blockIdx.x; part < parts; part += gridDim.x) {
+    for (int part = blockIdx.x; part < (int)parts; part += gridDim.x) {
         const Segment& segment = segment_of(segments, count, part);
         if (threadIdx.x < 32) {
             int rows = row_of(segment, segment.size - 1) + 1;

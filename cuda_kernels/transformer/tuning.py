@@ -55,9 +55,7 @@ def fastest_configs(
         lists.transformer_backward([gradients], [into])
         lists.sorted, lists.one_hot = [], into.new_empty(0)
 
-    forward = fastest(
-        [configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table])
-    )
+    forward = fastest([configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table]))
     gradients = into.new_ones((2, positions, into.shape[1]), dtype=gradient_type)
     hot = fastest([configs(0, 0, i, 0) for i in range(len(sizes))], sort_and_go_backward)
     # More sections need fewer hot rows each.

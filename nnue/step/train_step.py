@@ -138,7 +138,8 @@ class TrainStep:
             if self._steps_here == 0:
                 self.backend.tune(self.positions)
             elif self.backend.replayed and ends not in self._recordings:  # the first step has loaded every kernel
-                self._recordings[ends] = graphs.Recording(step, self.device, next(iter(self._recordings.values()), None))
+                sibling = next(iter(self._recordings.values()), None)
+                self._recordings[ends] = graphs.Recording(step, self.device, sibling)
             if ends in self._recordings:
                 self._recordings[ends].replay()
             else:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import cuda_kernels
-from cuda_kernels.head import dense_backward, dense_forward, grouping
+from cuda_kernels.head import dense_backward, dense_forward, grouping, single_layer
 from cuda_kernels.head.dense import MAX_OUTPUTS
 from cuda_kernels.optimizer.update import update_kernels
 from cuda_kernels.positions import binpack, features, filters, ordering
@@ -38,6 +38,8 @@ def head_kernels(net, buffer=torch.float32, **terms):
     yield dense_forward.forward_kernels(first)
     yield tail(net, curve, buffer).kernels
     yield dense_backward.backward_kernels(first, buffer)
+    if len(net.layers) == 1:
+        yield single_layer.single_layer_kernels(first, tail(net, curve, buffer))
 
 
 def kernels_of(net, buffer=torch.float32, optimizer="adamw"):
@@ -65,6 +67,7 @@ def assert_no_spills(all_kernels, generation):
 def test_every_file_compiles(generation):
     modules = binpack, features, filters, gradient, grouping, ordering, sorting, successors
     everything = [*(module.KERNELS for module in modules), *kernels_of(preset("sf19")), games.game_kernels(MACROS)]
+    everything += list(head_kernels(preset("screlu")))[-1:]
     assert {kernels.file for kernels in everything} == {
         path.relative_to(ROOT).as_posix() for path in ROOT.rglob("*.cu")
     }

@@ -74,6 +74,9 @@ class CudaBackend(Backend):
         allow_hot = not exact and self.lister.tables.distinct and hot_rows.possible(positions.device)
         lists, table, into = self.lister.features(positions), parameters.copy.tables[0], parameters.table_gradients[0]
         self.lister.configs = tuning.fastest_configs(lists, table, gradient_type, into, allow_hot)
+        if isinstance(self.head, FusedHead) and self.head.in_one_kernel and not parameters.fixed_point:
+            self.head.prepare(self.lister.buckets(positions), lists.places)
+            self.head.choose_by_timing(lists.transformer_forward(parameters.copy.tables), positions)
 
 
 def _byte_rows(architecture: Architecture) -> int:

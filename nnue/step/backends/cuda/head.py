@@ -1,5 +1,6 @@
 """The step's head and loss in our kernels: all of it, or only the transformer's activation."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from cuda_kernels.head.dense_forward import dense_forward
 from cuda_kernels.head.grouping import group_by_bucket
 from cuda_kernels.head.loss import Curve
 from cuda_kernels.head.tail import LayerTensors
+from cuda_kernels.runtime import graphs
 from nnue.step.backends.cuda.head_terms import first_layer, tail, transformer_activation
 from nnue.step.backends.torch.head import TorchHead
 from nnue.step.loss import Loss
@@ -70,6 +72,15 @@ class FusedHead:
 
     def outputs(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.raw[0], self.raw[1]
+
+    def choose_by_timing(self, sums: list[torch.Tensor], positions: torch.Tensor) -> None:
+        """Keep to one kernel only if it is faster than three. The gradients must be zero, and are left so."""
+        times, lambda_ = {}, self.raw.new_ones(len(positions))
+        for self.in_one_kernel in (True, False):
+            work = partial(self.run, sums, positions, lambda_, learning=True)
+            times[self.in_one_kernel] = graphs.milliseconds(work, positions.device)
+        self.in_one_kernel = times[True] <= times[False]
+        self.parameters.buffer.zero_()
 
 
 class FusedActivationHead(TorchHead):

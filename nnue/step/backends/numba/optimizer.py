@@ -30,9 +30,9 @@ class Numbers(NamedTuple):
 
 
 class NumbaOptimizer(TorchOptimizer):
-    def update(self, touched: torch.Tensor | None = None) -> None:
+    def begin_update(self, touched: torch.Tensor | None = None) -> None:
         with torch_on_one_thread():
-            super().update()
+            super().begin_update()
 
     def move(self, key: str, scale: float, lr: float, decay: float) -> None:
         parameters, name = self.parameters, key.removesuffix(".weight")

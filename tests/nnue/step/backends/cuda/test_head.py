@@ -16,6 +16,7 @@ from nnue.errors import NnueError
 from nnue.features.catalogue import parse_features
 from nnue.step import check
 from nnue.step.backends.choice import fusion_for
+from nnue.step.backends.cuda.head import FusedHead
 from nnue.step.backends.cuda.head_terms import obstacle, tail
 from nnue.step.loss import loss_curve
 from nnue.step.train_step import TrainStep
@@ -70,6 +71,38 @@ def test_each_wiring_matches_the_reference(build, deterministic):
     compute = ComputeSettings(fusion="full", deterministic=deterministic)
     comparisons = check.compare_step(check.lively_network(build()), records(333), GPU, compute, TERMS)
     assert [one for one in comparisons if not one.passed] == []
+
+
+SINGLE_LAYERS = {
+    "pairwise, buckets and PSQT": lambda: with_layers(psqt=True),
+    "no multiple of 8": lambda: build_architecture(parse_features("Chess768"), 20, activation="crelu", layers=[]),
+    "screlu": lambda: preset("screlu"),
+    "king buckets": lambda: engine("akimbo", 256),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("in_one_kernel", [True, False])
+@pytest.mark.parametrize(
+    "compute",
+    [ComputeSettings(), ComputeSettings(deterministic=True), ComputeSettings().unrounded()],
+    ids=["default", "deterministic", "unrounded"],
+)
+@pytest.mark.parametrize("build", SINGLE_LAYERS.values(), ids=SINGLE_LAYERS)
+def test_a_single_layer_matches_the_reference_in_one_kernel_or_three(build, compute, in_one_kernel, monkeypatch):
+    monkeypatch.setattr(FusedHead, "choose_by_timing", lambda *_: None)
+    if not in_one_kernel:
+        monkeypatch.setattr("cuda_kernels.head.single_layer.fits", lambda _: False)
+    network = check.lively_network(build())
+    assert TrainStep(network, 333, GPU, compute=compute).backend.head.in_one_kernel == in_one_kernel
+    assert [one for one in check.compare_step(network, records(333), GPU, compute) if not one.passed] == []
+
+
+@pytest.mark.gpu
+def test_timing_the_head_leaves_no_gradient_or_loss_behind():
+    step = TrainStep(check.lively_network(narrow("screlu")), 333, GPU)
+    step.backend.tune(batch(333, GPU))
+    assert not step.parameters.buffer.any()
 
 
 UNROUNDED = {name: WIRINGS[name] for name in ("all joined", "shifts in the last layer", "16-bit weights and a divisor")}
