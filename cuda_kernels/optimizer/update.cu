@@ -56,8 +56,8 @@ KERNEL record_step(const Step* step, float* totals, float* losses, History* hist
 // that it is added to. Among the weights, this adds up the factors of a weight that has several.
 // The factorised rows can be half of a net, so their norm is taken on the way, unless `norms` is null.
 // With a null `touched`, every row is read.
-KERNEL __launch_bounds__(THREADS) sum_runs(const Segment* __restrict__ segments, i64 count,
-                                           const bool* __restrict__ touched, float* flat, float* norms) {
+KERNEL __launch_bounds__(THREADS, 6)
+sum_runs(const Segment* __restrict__ segments, i64 count, const bool* __restrict__ touched, float* flat, float* norms) {
     float all_squares = 0;
     each_vector(segments, count, [&](const Segment& segment, i64 index, auto sum) {
         typedef decltype(sum) Values;
@@ -109,7 +109,7 @@ DEVICE i64 factor_row_of(const Segment& segment, i64 row) {
 
 // Tensors whose rows never wait. Factors take a launch of their own first, since the weights' clipping and copies need
 // their new values.
-KERNEL __launch_bounds__(THREADS, RULE_BLOCKS)
+KERNEL __launch_bounds__(THREADS, 8)
 update(const Segment* __restrict__ segments, i64 count, const History* __restrict__ history, Arrays arrays) {
     each_vector(segments, count, [&](const Segment& segment, i64 index, auto zero) {
         i64 row = row_of(segment, index);
