@@ -116,8 +116,10 @@ KERNEL judge(const Block* blocks, const i64* owners, u8* pieces, int* census, i6
              const i64* ply_chances, const i64* win_lines, const i64* sigmoid, i64 max_score, i64 max_against_result,
              i64 min_pieces, i64 dropped_moves, i64 piece_entries, const i64* piece_chances, i64 tree_chance,
              i64 decided_score, i64 decided_chance) {
-    __shared__ int seen[PIECE_COUNTS];
+    __shared__ int seen[PIECE_COUNTS], drawn_count;
+    __shared__ u16 drawn[TILE];
     if (threadIdx.x < PIECE_COUNTS) seen[threadIdx.x] = 0;
+    if (threadIdx.x == 0) drawn_count = 0;
     __syncthreads();
     const Block block = blocks[owners[blockIdx.x]];
     auto passes = [&](i64 index, u64 random, const Record& record) {
@@ -140,22 +142,30 @@ KERNEL judge(const Block* blocks, const i64* owners, u8* pieces, int* census, i6
         if (piece_entries && (i64)(random_bits(block.key, 2 * index + 1) >> 32) >= piece_chances[count]) return false;
         return !(block.has_ply && placeholders && !record.score && is_placeholder(block.records, index));
     };
+    // The places that random skipping leaves are listed first, so that the other filters keep all lanes busy.
+    i64 first = (blockIdx.x - block.first_tile) * TILE;
+    pieces += (i64)blockIdx.x * TILE;
     for (int place = threadIdx.x; place < TILE; place += blockDim.x) {
-        i64 index = (blockIdx.x - block.first_tile) * TILE + place;
+        i64 chance = random_bits(block.key, 2 * (first + place)) >> 32;
+        bool is_drawn = first + place < block.count && chance < max(unskipped_chance, tree_chance);
+        u32 all_drawn = __ballot_sync(WHOLE_WARP, is_drawn);
+        int start = __shfl_sync(WHOLE_WARP, lane_id() ? 0 : atomicAdd(&drawn_count, __popc(all_drawn)), 0);
+        if (is_drawn) drawn[start + __popc(all_drawn & ((1u << lane_id()) - 1))] = place;
+        else pieces[place] = 0;
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < drawn_count; i += blockDim.x) {
+        i64 index = first + drawn[i];
         u64 random = random_bits(block.key, 2 * index);
-        bool is_unskipped = (i64)(random >> 32) < unskipped_chance, is_accepted = (i64)(random >> 32) < tree_chance;
+        const Record record = block.records[index];
         int count = 0;
-        if (index < block.count && (is_unskipped || is_accepted)) {
-            const Record record = block.records[index];
-            if (record.ply == TREE_PLY) {
-                if (is_accepted && is_usable(record)) count = TREE_SAMPLE;
-            } else if (is_unskipped && passes(index, random, record)) {
-                count = piece_count(record.board);
-                atomicAdd(seen + count, 1);
-            }
-            if (count && block.mask && !block.mask[index]) count = 0;
+        if (record.ply == TREE_PLY) {
+            if ((i64)(random >> 32) < tree_chance && is_usable(record)) count = TREE_SAMPLE;
+        } else if ((i64)(random >> 32) < unskipped_chance && passes(index, random, record)) {
+            count = piece_count(record.board);
+            atomicAdd(seen + count, 1);
         }
-        pieces[(i64)blockIdx.x * TILE + place] = count;
+        pieces[drawn[i]] = count && block.mask && !block.mask[index] ? 0 : count;
     }
     __syncthreads();
     if (threadIdx.x < PIECE_COUNTS) census[(i64)blockIdx.x * PIECE_COUNTS + threadIdx.x] = seen[threadIdx.x];
@@ -179,7 +189,7 @@ DEVICE i64 seen_in_stretch(const Block& block, const int* census, const i64* arr
     return seen;
 }
 
-// Here and in `gather` a thread owns 32 positions, and a word with a bit for each.
+// A thread owns 32 positions, and a word with a bit for each.
 KERNEL sample(const Block* blocks, const i64* owners, const u8* pieces, const int* census, const i64* arrived,
               u32* words, int* counts, const double* piece_count_weights, i64 is_distribution) {
     const double* weights = piece_count_weights;
@@ -215,12 +225,12 @@ KERNEL sample(const Block* blocks, const i64* owners, const u8* pieces, const in
     words[thread_id()] = word, counts[thread_id()] = __popc(word);
 }
 
+// A thread takes a position.
 KERNEL gather(const Block* blocks, const i64* owners, const u32* words, const i64* ends, Record* kept) {
-    const Block block = blocks[owners[blockIdx.x]];
-    i64 first = 32 * thread_id() - block.first_tile * TILE;
-    u32 word = words[thread_id()];
-    for (Record* out = kept + ends[thread_id()] - __popc(word); word; word &= word - 1)
-        *out++ = block.records[first + lowest(word)];
+    u32 onwards = words[thread_id() / 32] >> lane_id();
+    if (!(onwards & 1)) return;
+    const Block& block = blocks[owners[thread_id() / TILE]];
+    kept[ends[thread_id() / 32] - __popc(onwards)] = block.records[thread_id() - block.first_tile * TILE];
 }
 
 // permuted[i] = records[order[i]]. A thread copies a third of a record. torch's own gather gives each record a whole

@@ -74,9 +74,10 @@ def pools(
 def _order(passes: Sequence[int], counts: Sequence[int], key: int, device: torch.device) -> Tensor:
     """A random order of the windows' positions, with earlier passes first."""
     keys = shuffle_keys(sum(counts), key, device)
-    if min(passes) < max(passes):
-        table = upload(np.array([passes, counts]), device)
-        keys += ((table[0] - min(passes)) << 32).repeat_interleave(table[1], output_size=len(keys))
+    if min(passes) == max(passes):
+        return keys.sub_(2**31).int().argsort()  # half the bits sort in half the time
+    table = upload(np.array([passes, counts]), device)
+    keys += ((table[0] - min(passes)) << 32).repeat_interleave(table[1], output_size=len(keys))
     return keys.argsort()
 
 
