@@ -60,6 +60,7 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
     __shared__ Row rows[SPARE_ROW + 1];
     __shared__ int places[2][TILE];
     __shared__ Sample samples[TILE];
+    __shared__ Error errors[TILE];
     __shared__ Product of_warps[WARPS][TILE];
     Tile tile = {rows, nullptr, stacks, tile_buckets[blockIdx.x]};
     if (tile.bucket < 0) return;
@@ -76,7 +77,6 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
     if (int seat = threadIdx.x; seat < TILE)
         samples[seat] = sample_of(order[(i64)blockIdx.x * TILE + seat], places[0][seat], places[1][seat], tile.bucket,
                                   batch);
-    Error error = {};
     float weight_sums[8] = {};
 #pragma unroll 1
     for (int first = 0; first < TILE; first += SEATS) {
@@ -91,7 +91,7 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
         __syncthreads();
         if (threadIdx.x - first < SEATS) {
             for (int warp = 1; warp < WARPS; ++warp) of_warps[0][threadIdx.x] += of_warps[warp][threadIdx.x];
-            error = take_loss(tile, of_warps[0], samples[threadIdx.x], batch);
+            errors[threadIdx.x] = take_loss(tile, of_warps[0], samples[threadIdx.x], batch);
         }
         if (!learning) continue;
         __syncthreads();
@@ -108,7 +108,7 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
             for (int j = 0; j < OPERANDS; ++j) store_eight(strand.at(seat, j), gradients[j], strand.count_at(seat));
         });
     }
-    if (threadIdx.x < TILE) add_errors(totals, error);
+    if (threadIdx.x < TILE) add_errors(totals, errors[threadIdx.x]);
     if (!learning) return;
     add_layer_gradients<0>(tile);
     add_eight(stacks.of[0].weight_gradients + in_weights, [&](int i) { return weight_sums[i] * WEIGHT_UNIT; },

@@ -1,17 +1,15 @@
-// Lists the active features of positions, and their buckets, from lookup tables.
+// Lists the active features of positions, from lookup tables.
 // nnue/features has the CPU twin, and describes the tables.
 //
-// Macros: none.
+// Macros:
+//     SETS  a `Set` for each feature set. A net with few kinds then takes few registers.
 // Tensors:
 //     records  Record (positions)
-//     sets     Set    (set_count)
 //     tables   int    (any)                  every set's table and selector, end to end
 //     boards   u64    (any, 2, positions)    the bitboards of all sets of that kind, as each perspective sees them
 //     lists    int    (2, positions, slots)  rows by perspective, the side to move's first
 //     counts   int    (2, positions)         the slots that each list uses
-//     table    u8     (4096)                 the bucket of each material key
-//     buckets  i64    (positions)
-// The two kernels equal, up to the order of a set's rows within a list:
+// It equals, up to the order of a set's rows within a list:
 //     for position, record in enumerate(records):
 //         for perspective in range(2):
 //             for set in sets:
@@ -19,8 +17,7 @@
 //                     row = set.table[feature as the perspective sees it]
 //                     if row >= 0: lists[perspective][position].append(row)
 //             if always >= 0: lists[perspective][position].append(always)
-//         buckets[position] = table[material_key(record)]
-#include "positions/board.cuh"
+#include "positions/material.cuh"
 
 enum { PIECES, THREATS, PAIRS, PHASED_PIECES, BOARDS };
 
@@ -28,15 +25,6 @@ enum { PIECES, THREATS, PAIRS, PHASED_PIECES, BOARDS };
 struct Set {
     int kind, table, selector, slots;
 };
-
-DEVICE int material_key(const Board& board, int colour) {
-    u64 own = side(board, colour), enemy = side(board, colour ^ 1);
-    u64 pawns = of_type(board, PAWN), queens = of_type(board, QUEEN), officers = ~pawns & ~of_type(board, KING);
-    u64 queenside = FILE_A * 15;
-    return ((__popcll(own | enemy) - 1) & 31) | !!(queens & own) << 5 | !!(queens & enemy) << 6 |
-           !!of_type(board, ROOK) << 7 | !!(pawns & queenside) << 8 | !!(pawns & ~queenside) << 9 |
-           (__popcll(officers & own) >= 2) << 10 | (__popcll(officers & enemy) >= 2) << 11;
-}
 
 // 2 * type + colour, with types counted from 0. The clamp keeps a damaged record inside the tables.
 DEVICE int piece_at(const Board& board, int square) {
@@ -55,9 +43,9 @@ struct List {
 };
 
 // A warp lists one position, a lane for each piece. Each list is padded with -1 to a multiple of 8.
-KERNEL list_features(const Record* __restrict__ records, i64 positions, const Set* __restrict__ sets, i64 set_count,
-                     const int* __restrict__ tables, const u64* __restrict__ boards, i64 always, i64 slots,
-                     int* __restrict__ lists, int* __restrict__ counts) {
+KERNEL list_features(const Record* __restrict__ records, i64 positions, const int* __restrict__ tables,
+                     const u64* __restrict__ boards, i64 always, i64 slots, int* __restrict__ lists,
+                     int* __restrict__ counts) {
     i64 position = thread_id() / 32;
     if (position >= positions) return;
     Board board = records[position].board;
@@ -77,9 +65,9 @@ KERNEL list_features(const Record* __restrict__ records, i64 positions, const Se
         perspectives[0].append(rows[0]), perspectives[1].append(rows[1]);
     };
 
-#pragma unroll 1
-    for (int i = 0; i < set_count; ++i) {
-        Set set = sets[i];
+    constexpr Set sets[] = SETS;
+#pragma unroll
+    for (Set set : sets) {
         const int *table = tables + set.table, *selector = tables + set.selector;
         for (List& list : perspectives) list.end = list.count + set.slots;
         if (set.kind == PIECES || set.kind == PHASED_PIECES) {
@@ -131,10 +119,4 @@ KERNEL list_features(const Record* __restrict__ records, i64 positions, const Se
         if (count + lane < (total + 7 & ~7)) perspectives[perspective].rows[count + lane] = lane ? -1 : always;
         if (lane == 0) counts[perspective * positions + position] = total;
     }
-}
-
-KERNEL list_buckets(const Record* __restrict__ records, i64 positions, const u8* __restrict__ table, i64* buckets) {
-    i64 position = thread_id();
-    if (position >= positions) return;
-    buckets[position] = table[material_key(records[position].board, records[position].turn & 1)];
 }

@@ -8,7 +8,6 @@ import torch
 
 from cuda_kernels.runtime.kernels import Kernels, blocks
 
-KERNELS = Kernels("positions/features.cu")
 KINDS = ("pieces", "threats", "pairs", "phased pieces", "boards")
 
 
@@ -40,9 +39,9 @@ class FeatureTables:
 
     def __init__(self, lookups: Sequence[Lookup], device: torch.device, always: int = -1) -> None:
         arrays = [array.ravel().astype(np.int32) for lookup in lookups for array in (lookup.table, lookup.selector)]
-        starts = np.cumsum([0, *map(len, arrays)])
-        sets = [(one.code, *starts[2 * i : 2 * i + 2], one.slots) for i, one in enumerate(lookups)]
-        self.sets = torch.from_numpy(np.array(sets, np.int32)).to(device)
+        starts = np.cumsum([0, *map(len, arrays)]).tolist()
+        sets = tuple((one.code, *starts[2 * i : 2 * i + 2], one.slots) for i, one in enumerate(lookups))
+        self.kernels = Kernels("positions/features.cu", SETS=sets)
         self.tables = torch.from_numpy(np.concatenate(arrays)).to(device)
         self.always, self.distinct = always, all(lookup.distinct for lookup in lookups)
         self.slots = 8 * blocks(sum(lookup.slots for lookup in lookups) + 1, 8)
@@ -55,14 +54,12 @@ class FeatureTables:
         count = len(positions)
         lists = positions.new_empty((2, count, self.slots), dtype=torch.int32)
         counts = positions.new_empty((2, count), dtype=torch.int32)
-        KERNELS.launch(
+        self.kernels.launch(
             "list_features",
             blocks(count, 4),
             128,
             records=positions,
             positions=count,
-            sets=self.sets,
-            set_count=len(self.sets),
             tables=self.tables,
             boards=boards,
             always=self.always,
@@ -71,12 +68,3 @@ class FeatureTables:
             counts=counts,
         )
         return lists, counts
-
-
-def list_buckets(positions: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
-    """Each position's bucket, from a table of the bucket of each material key."""
-    count, buckets = len(positions), positions.new_empty(len(positions))
-    KERNELS.launch(
-        "list_buckets", blocks(count, 128), 128, records=positions, positions=count, table=table, buckets=buckets
-    )
-    return buckets

@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from cuda_kernels.positions import buckets as bucket_kernels
 from cuda_kernels.positions import features as feature_kernels
 from cuda_kernels.runtime.graphs import outside_graph
 from cuda_kernels.transformer.lists import CudaLists
@@ -73,4 +74,4 @@ class DeviceLister:
         return boards
 
     def buckets(self, positions: torch.Tensor) -> torch.Tensor:
-        return feature_kernels.list_buckets(positions, self.bucket_table)
+        return bucket_kernels.list_buckets(positions, self.bucket_table)

@@ -102,7 +102,13 @@ class TrainStep:
         gradients = backend.head.run(sums, self.positions, self.lambda_, learning=True)
         finished("head and loss")
 
-        lists.transformer_backward(gradients, parameters.table_gradients)
+        # Where the loss's totals are final already, the update can begin beside the backward pass.
+        begins_early = leave_open and backend.parallel and self.group is None and not parameters.fixed_point
+        with Fork(self.device, backend.parallel) as fork:
+            if begins_early:
+                with fork.branch("update", urgent=True):
+                    optimizer.begin_update(lists.touched)
+            lists.transformer_backward(gradients, parameters.table_gradients)
         parameters.settle()
         touched = lists.touched if self.group is None else None  # other ranks touch other rows
         del lists, sums, gradients  # the update may need their memory
@@ -111,7 +117,8 @@ class TrainStep:
         if self.group is not None:
             graphs.outside_graph(partial(distributed.all_reduce, parameters.buffer, group=self.group))
 
-        optimizer.begin_update(touched)
+        if not begins_early:
+            optimizer.begin_update(touched)
         if not leave_open:
             optimizer.end_update()
         if self.own_optimizers:

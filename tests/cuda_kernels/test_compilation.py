@@ -10,7 +10,7 @@ import cuda_kernels
 from cuda_kernels.head import dense_backward, dense_forward, grouping, single_layer
 from cuda_kernels.head.dense import MAX_OUTPUTS
 from cuda_kernels.optimizer.update import update_kernels
-from cuda_kernels.positions import binpack, features, filters, ordering
+from cuda_kernels.positions import binpack, buckets, filters, ordering
 from cuda_kernels.runtime import gradient
 from cuda_kernels.runtime.kernels import Kernels
 from cuda_kernels.search import games, successors
@@ -21,6 +21,7 @@ from nnue.architecture.presets import preset
 from nnue.architecture.vary import vary
 from nnue.config.loss import LossSettings
 from nnue.config.optimizer import OptimizerSettings
+from nnue.model.listers import DeviceLister
 from nnue.play.state import MACROS
 from nnue.step.backends.cuda.head_terms import first_layer, tail, transformer_activation
 from nnue.step.loss import loss_curve
@@ -44,6 +45,7 @@ def head_kernels(net, buffer=torch.float32, **terms):
 
 def kernels_of(net, buffer=torch.float32, optimizer="adamw"):
     return [
+        DeviceLister(net, torch.device("cpu")).tables.kernels,
         forward_kernels(net.width // 2, torch.int32, tuning.FORWARD[0], byte_rows=1000),
         backward_kernels(net.width, torch.bfloat16, buffer, tuning.BACKWARD[0]),
         transformer_activation(net).kernels,
@@ -65,7 +67,7 @@ def assert_no_spills(all_kernels, generation):
 
 @pytest.mark.parametrize("generation", ["sm_75", "sm_86", "sm_90", "sm_120"])
 def test_every_file_compiles(generation):
-    modules = binpack, features, filters, gradient, grouping, ordering, sorting, successors
+    modules = binpack, buckets, filters, gradient, grouping, ordering, sorting, successors
     everything = [*(module.KERNELS for module in modules), *kernels_of(preset("sf19")), games.game_kernels(MACROS)]
     everything += list(head_kernels(preset("screlu")))[-1:]
     assert {kernels.file for kernels in everything} == {
