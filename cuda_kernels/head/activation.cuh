@@ -28,6 +28,7 @@ DEVICE Value accumulator_of(u32 word, int i) {
 
 struct Activated {
     Value value;
+    float as_float;   // the value again, from conversions that the slopes need anyway
     float slopes[2];  // by a and by b, in steps of SLOPE_UNIT
 };
 
@@ -37,7 +38,7 @@ DEVICE float after_shift(float x) { return x * SHIFT_UNIT; }
 
 DEVICE Activated activate(Value a, Value b) {
     Value c = clamp_to(a, (Value)CEILING), d = clamp_to(b, (Value)CEILING);
-    if (ACTIVATION == CRELU) return {after_shift(c), {a == c ? 1.f : 0}};
-    if (ACTIVATION == SCRELU) return {after_shift(c * c), {a == c ? (float)c : 0}};
-    return {after_shift(c * d), {a == c ? (float)d : 0, b == d ? (float)c : 0}};
+    Value factor = ACTIVATION == CRELU ? 1 : ACTIVATION == SCRELU ? c : d, value = after_shift(c * factor);
+    float as_float = SHIFT ? value : (float)c * factor;
+    return {value, as_float, {a == c ? (float)factor : 0, b == d ? (float)c : 0}};
 }

@@ -3,15 +3,14 @@
 //
 // Macros:
 //     WEIGHT_UNIT, ACCUMULATOR_UNIT  turn a gradient by an integer into one by its float
-//     SEATS                          the positions that go forward, and then backward, before the next ones
 //     and those of activation.cuh and output.cuh
 //
 // A block takes a tile, and a thread eight columns of one perspective. Going backward, it finds the accumulators of its
-// few positions still in the cache. The memory's bandwidth sets the speed.
+// few positions still in the cache. The memory's bandwidth and the count of instructions set the speed.
 #include "head/eight.cuh"
 #include "head/output.cuh"
 
-constexpr int EIGHTS = (COLUMNS + 7) / 8, IN_FLIGHT = 4 / OPERANDS;
+constexpr int EIGHTS = (COLUMNS + 7) / 8, SEATS = 4 / OPERANDS;  // which go forward and backward before the next ones
 
 // This thread's columns of the accumulators and of the weights.
 struct Strand {
@@ -20,35 +19,27 @@ struct Strand {
     const int* places;  // of the tile's seats
     int count;
 
+    // An unused seat reads the tile's first position, and has no gradient.
     __device__ u16* at(int seat, int operand) const {
-        return accumulators + (i64)places[seat] * (OPERANDS * COLUMNS) + operand * COLUMNS;
+        return accumulators + (u64)(u32)places[seat] * (OPERANDS * COLUMNS) + operand * COLUMNS;
     }
-    __device__ int count_at(int seat) const { return places[seat] < 0 ? 0 : count; }
 
     // Calls visit(seat, x, weight) for SEATS seats, where x(i) is the activation of column i.
     template <typename Visit> __device__ void each_seat(int first, Visit visit) const {
-        Eight halves;
+        Eight halves, loaded[SEATS][OPERANDS];
         halves.load(weights, count);
         auto weight = [&](int i) { return half_of(halves.words.at[i / 2], i & 1); };
-#pragma unroll 1
-        for (int seat = first; seat < first + SEATS; seat += IN_FLIGHT) {
-            Eight loaded[IN_FLIGHT][OPERANDS];
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT * OPERANDS; ++i)
-                loaded[i / OPERANDS][i % OPERANDS].load(at(seat + i / OPERANDS, i % OPERANDS),
-                                                        count_at(seat + i / OPERANDS));
+        for (int i = 0; i < SEATS * OPERANDS; ++i)
+            loaded[i / OPERANDS][i % OPERANDS].load(at(first + i / OPERANDS, i % OPERANDS), count);
 #pragma unroll
-            for (int j = 0; j < IN_FLIGHT; ++j)
-                visit(seat + j, [&](int i) { return activate(loaded[j][0][i], loaded[j][OPERANDS - 1][i]); },
-                      weight);
-        }
+        for (int j = 0; j < SEATS; ++j)
+            visit(first + j, [&](int i) { return activate(loaded[j][0][i], loaded[j][OPERANDS - 1][i]); }, weight);
     }
 
-    // Eight neighbouring threads share a line of the cache, and each fetches it for another seat.
+    // Four neighbouring threads share half a line of the cache, and each fetches it for another seat or operand.
     __device__ void fetch(int first) const {
-        for (int seat = first + threadIdx.x % 8; seat < min(first + SEATS, TILE); seat += 8)
-            for (int operand = 0; operand < OPERANDS; ++operand)
-                if (count_at(seat) > 0) prefetch(at(seat, operand));
+        if (first < TILE && count > 0) prefetch(at(first + threadIdx.x % SEATS, threadIdx.x / SEATS % OPERANDS));
     }
 };
 
@@ -64,12 +55,15 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
     __shared__ Product of_warps[WARPS][TILE];
     Tile tile = {rows, nullptr, stacks, tile_buckets[blockIdx.x]};
     if (tile.bucket < 0) return;
-    for (int i = threadIdx.x; i < 2 * TILE; i += THREADS)
-        places[i / TILE][i % TILE] = tile_places[((i64)(i / TILE) * gridDim.x + blockIdx.x) * TILE + i % TILE];
+    for (int i = threadIdx.x; i < 2 * TILE; i += THREADS) {
+        const int* listed = tile_places + ((i64)(i / TILE) * gridDim.x + blockIdx.x) * TILE;
+        places[i / TILE][i % TILE] = listed[listed[i % TILE] < 0 ? 0 : i % TILE];
+    }
     int perspective = threadIdx.x >= EIGHTS, column = (threadIdx.x - perspective * EIGHTS) * 8;
     int in_weights = (tile.bucket * 2 + perspective) * COLUMNS + column;
     Strand strand = {settled(accumulators + perspective * positions * (OPERANDS * COLUMNS) + column),
-                     (const u16*)stacks.of[0].weights + in_weights, places[perspective], COLUMNS - column};
+                     (const u16*)stacks.of[0].weights + in_weights, places[perspective],
+                     THREADS * 4 == COLUMNS ? 8 : COLUMNS - column};
     __syncthreads();
     strand.fetch(0);
 
@@ -100,12 +94,14 @@ single_layer(const int* __restrict__ order, const int* __restrict__ tile_places,
             float scaled = dy * (ACCUMULATOR_UNIT * SLOPE_UNIT), gradients[OPERANDS][8];
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
-                weight_sums[i] += dy * x(i).value;
+                Activated one = x(i);
+                weight_sums[i] += dy * one.as_float;
 #pragma unroll
-                for (int j = 0; j < OPERANDS; ++j) gradients[j][i] = scaled * weight(i) * x(i).slopes[j];
+                for (int j = 0; j < OPERANDS; ++j) gradients[j][i] = scaled * weight(i) * one.slopes[j];
             }
 #pragma unroll
-            for (int j = 0; j < OPERANDS; ++j) store_eight(strand.at(seat, j), gradients[j], strand.count_at(seat));
+            for (int j = 0; j < OPERANDS; ++j)
+                store_eight(strand.at(seat, j), gradients[j], samples[seat].position < 0 ? 0 : strand.count);
         });
     }
     if (threadIdx.x < TILE) add_errors(totals, errors[threadIdx.x]);

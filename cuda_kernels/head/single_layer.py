@@ -7,8 +7,6 @@ from cuda_kernels.head.grouping import Tiles
 from cuda_kernels.head.tail import LayerTensors, Tail
 from cuda_kernels.runtime.kernels import Kernels, blocks
 
-SEATS = 4
-
 
 def fits(layer: FirstLayer) -> bool:
     """Whether the kernel can run a head that has only this layer."""
@@ -19,7 +17,6 @@ def single_layer_kernels(layer: FirstLayer, tail: Tail) -> Kernels:
     return Kernels(
         "head/single_layer.cu",
         THREADS=_threads(layer),
-        SEATS=SEATS,
         WEIGHT_UNIT=float(layer.weight_scale),
         ACCUMULATOR_UNIT=float(layer.accumulator_scale),
         **(tail.output_constants | layer.activation.constants),

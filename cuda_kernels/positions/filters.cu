@@ -225,12 +225,18 @@ KERNEL sample(const Block* blocks, const i64* owners, const u8* pieces, const in
     words[thread_id()] = word, counts[thread_id()] = __popc(word);
 }
 
-// A thread takes a position.
+// A warp copies for one of its lanes' words after another.
 KERNEL gather(const Block* blocks, const i64* owners, const u32* words, const i64* ends, Record* kept) {
-    u32 onwards = words[thread_id() / 32] >> lane_id();
-    if (!(onwards & 1)) return;
-    const Block& block = blocks[owners[thread_id() / TILE]];
-    kept[ends[thread_id() / 32] - __popc(onwards)] = block.records[thread_id() - block.first_tile * TILE];
+    const Block& block = blocks[owners[blockIdx.x]];
+    const Record* records = block.records + 32 * (thread_id() - lane_id()) - block.first_tile * TILE;
+    u32 word = words[thread_id()];
+    i64 end = ends[thread_id()];
+    for (u32 left = __ballot_sync(WHOLE_WARP, word); left; left &= left - 1) {
+        int lane = lowest(left);
+        u32 onwards = __shfl_sync(WHOLE_WARP, word, lane) >> lane_id();
+        i64 place = __shfl_sync(WHOLE_WARP, end, lane) - __popc(onwards);
+        if (onwards & 1) kept[place] = records[32 * lane + lane_id()];
+    }
 }
 
 // permuted[i] = records[order[i]]. A thread copies a third of a record. torch's own gather gives each record a whole

@@ -73,7 +73,7 @@ def sift(inputs: Sequence[Block], filters: DeviceFilters) -> Sequence[Tensor]:
     )
     ends, totals = running_sums(counts, np.append(first_tiles, tiles) * _THREADS)
     kept = empty_rows(int(totals[-1]), words, 1 << 16, device)
-    kernels.launch("gather", 32 * tiles, _THREADS, **layout, words=bits, ends=ends, kept=kept)
+    kernels.launch("gather", tiles, _THREADS, **layout, words=bits, ends=ends, kept=kept)
     return kept.split(np.diff(totals).tolist())
 
 

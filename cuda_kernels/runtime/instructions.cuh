@@ -51,6 +51,10 @@ DEVICE int clamp_to(int x, int ceiling) {
 #endif
 }
 
+#if GENERATION >= 800
+DEVICE int warp_sum(int value) { return __reduce_add_sync(WHOLE_WARP, value); }
+#endif
+
 // Within one unit in the last place, in one instruction.
 DEVICE float quick_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
