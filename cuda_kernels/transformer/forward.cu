@@ -5,7 +5,6 @@
 //     PACKED, HALVES   a word holds two int16 columns, or two float16 ones; with neither it is a float
 //     BYTE_ROWS        so many of a packed table's first rows hold a byte a column
 //     THREADS, LANES   threads in a block, and side by side on one position
-//     SHARE            the positions that those lanes take, one after another
 //     SPANS, DEPTH     the vectors that a lane takes of each row, and the rows whose loads are in flight at once
 //     and those of runtime/instructions.cuh
 // Tensors:
@@ -20,9 +19,8 @@
 //         for row in lists[position][:counts[position]]:
 //             if 0 <= row < rows: sums[place] += table[row]
 //
-// blockIdx.y picks the slice of the row, so the blocks that run together share a slice of the table in cache. A large
-// block on a narrow slice finds most of its rows in L1. The rate at which the caches deliver rows sets the speed, so
-// long as the loops spend few instructions on anything else.
+// blockIdx.y picks the slice of the row, so the blocks that run together share a slice of the table in cache. The rate
+// at which the caches deliver rows sets the speed, so long as the loops spend few instructions on anything else.
 //
 // A packed word is the number high * 65536 + low, so one 32-bit addition sums two int16 columns exactly. The sums are
 // stored as plain int16. Halves are summed as floats, and stored as halves.
@@ -55,7 +53,9 @@ struct Cursor {
     int left;
     Features next;
 
-    __device__ Cursor(const int* list, int count) : at(settled((const Features*)list)), left(count), next(*at) {}
+    __device__ Cursor(const int* list, int count) : at(settled((const Features*)list)), left(count) {
+        if (left > 0) next = *at;
+    }
     __device__ Features take() {
         Features taken = next;
         ++at, left -= DEPTH;
@@ -121,8 +121,17 @@ DEVICE void add_byte_rows(const Words* table, int column, u32 rows, Cursor& curs
 #endif
 }
 
-// Writes this lane's vectors of one position's sum.
-DEVICE void sum_rows(const Words* table, int column, u32 rows, Cursor cursor, Words* sum) {
+// Lists are padded to a multiple of 8 with entries outside the table. No such entry may come before a byte row.
+KERNEL __launch_bounds__(THREADS)
+transformer_forward(const Words* __restrict__ table, i64 rows, const int* __restrict__ lists,
+                    const int* __restrict__ counts, const int* __restrict__ order, i64 positions, i64 slots,
+                    Words* __restrict__ sums) {
+    u32 place = blockIdx.x * (THREADS / LANES) + threadIdx.x / LANES;
+    int column = blockIdx.y * (SPANS * LANES) + threadIdx.x % LANES;
+    if (place >= (u32)positions || column >= VECTORS) return;
+    u32 position = order ? order[place] : place;
+    Cursor cursor(lists + (u64)position * (u32)slots, counts[position]);
+
     Sums mine = {};
     add_byte_rows(table, column, rows, cursor, mine);
     table = settled(table + column);
@@ -132,7 +141,7 @@ DEVICE void sum_rows(const Words* table, int column, u32 rows, Cursor cursor, Wo
         u32 last = 0;
 #pragma unroll
         for (int i = 0; i < DEPTH; ++i) last = max(last, features.at[i]);
-        if (last < rows) add_word_rows<true>(table, features, rows, mine);
+        if (last < (u32)rows) add_word_rows<true>(table, features, rows, mine);
         else add_word_rows<false>(table, features, rows, mine);
     }
 #pragma unroll
@@ -140,23 +149,6 @@ DEVICE void sum_rows(const Words* table, int column, u32 rows, Cursor cursor, Wo
         Words words;
 #pragma unroll
         for (int word = 0; word < VECTOR; ++word) words.at[word] = plain(mine[span][word]);
-        sum[column + span * LANES] = words;
-    }
-}
-
-// Lists are padded to a multiple of 8 with entries outside the table. No such entry may come before a byte row.
-KERNEL __launch_bounds__(THREADS)
-transformer_forward(const Words* __restrict__ table, i64 rows, const int* __restrict__ lists,
-                    const int* __restrict__ counts, const int* __restrict__ order, i64 positions, i64 slots,
-                    Words* __restrict__ sums) {
-    constexpr int GROUPS = THREADS / LANES;
-    u32 place = blockIdx.x * (GROUPS * SHARE) + threadIdx.x / LANES;
-    int column = blockIdx.y * (SPANS * LANES) + threadIdx.x % LANES;
-    if (column >= VECTORS) return;
-#pragma unroll 1
-    for (int i = 0; i < SHARE && place < (u32)positions; ++i, place += GROUPS) {
-        u32 position = order ? order[place] : place;
-        Cursor cursor(lists + (u64)position * (u32)slots, counts[position]);
-        sum_rows(table, column, rows, cursor, sums + (u64)place * VECTORS);
+        sums[(u64)place * VECTORS + column + span * LANES] = words;
     }
 }

@@ -3,7 +3,7 @@
 import torch
 
 from cuda_kernels.runtime.gradient import instructions
-from cuda_kernels.runtime.kernels import Kernels, blocks
+from cuda_kernels.runtime.kernels import Kernels
 from cuda_kernels.transformer.launch_config import LaunchConfig
 
 
@@ -11,8 +11,7 @@ def forward_kernels(row_words: int, dtype: torch.dtype, config: LaunchConfig, by
     """The kernels for a table of this type: int32 if it is packed, or else float16 or float32."""
     packed = dtype == torch.int32
     encoding = {"PACKED": packed, "HALVES": dtype == torch.float16, "BYTE_ROWS": byte_rows if packed else 0}
-    sizes = config.constants(row_words) | {"SHARE": config.share}
-    return Kernels("transformer/forward.cu", **encoding, **sizes, **instructions())
+    return Kernels("transformer/forward.cu", **encoding, **config.constants(row_words), **instructions())
 
 
 def transformer_forward(
@@ -29,7 +28,7 @@ def transformer_forward(
     (rows, row_words), (positions, slots) = table.view(torch.int32).shape, lists.shape
     forward_kernels(row_words, table.dtype, config, byte_rows).launch(
         "transformer_forward",
-        config.grid(row_words, blocks(positions, config.share)),
+        config.grid(row_words, positions),
         config.threads,
         table=table,
         rows=rows,

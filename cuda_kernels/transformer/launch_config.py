@@ -16,8 +16,8 @@ class LaunchConfig(NamedTuple):
     words: int = 4
     """The most 32-bit words in one load."""
     threads: int = 128
-    share: int = 1
-    """The positions that a group of lanes takes. Going backward, it takes as many entries as those have on average."""
+    share: int = 4
+    """Backward only: a group of lanes takes as many entries as this many positions have on average."""
     spans: int = 1
     """Forward only: the most loads that a thread makes from one row."""
 

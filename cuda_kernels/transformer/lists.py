@@ -15,14 +15,12 @@ from cuda_kernels.transformer.hot_rows import HotRows
 from cuda_kernels.transformer.launch_config import LaunchConfig
 from cuda_kernels.transformer.sorting import MAX_ENTRIES, Sorted, sort_entries
 
-NARROW = LaunchConfig(32, 8)  # for the forward pass over the later tables
-
 
 class LaunchConfigs(NamedTuple):
     """How both passes run, and which rows the backward pass takes as a matrix product."""
 
     forward: LaunchConfig = LaunchConfig(32, 8)
-    backward: LaunchConfig = LaunchConfig(32, 8, words=2, share=4)
+    backward: LaunchConfig = LaunchConfig(32, 8, words=2)
     hot: HotRows | None = None
 
 
@@ -63,7 +61,7 @@ class CudaLists:
                 for perspective in range(2):
                     with _branch(fork, perspective, i):
                         transformer_forward(
-                            NARROW if i else self.configs.forward,
+                            self.configs.forward,
                             table=table,
                             byte_rows=self.byte_rows,
                             lists=self.lists[perspective],
