@@ -27,6 +27,9 @@ DEVICE int warp_scan(int value) {
     return value;
 }
 
+// Bits 0 and 16 as two bfloat16.
+DEVICE u32 zeros_or_ones(u32 bits) { return (bits & 0x10001) * 0x3f80; }
+
 template <bool WHOLE> struct Number {
     typedef float Type;
 };

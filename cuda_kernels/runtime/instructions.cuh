@@ -89,6 +89,16 @@ DEVICE void multiply_add(float (&sum)[4], u32 top, u32 bottom, u32 b) {
         : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3]) : "r"(top), "r"(bottom), "r"(b));
 }
 
+// The same with bfloat16. Turing has no form of it, and must not come here.
+DEVICE void multiply_add_bfloat(float (&sum)[4], u32 top, u32 bottom, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3]) : "r"(top), "r"(bottom), "r"(b));
+#else
+    __trap();
+#endif
+}
+
 // Transposes 8 x 8 halves, of which a lane holds columns 2t and 2t + 1 of row g.
 DEVICE u32 transpose(u32 pair) {
     u32 word;

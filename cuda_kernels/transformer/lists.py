@@ -13,7 +13,7 @@ from cuda_kernels.transformer.backward import transformer_backward
 from cuda_kernels.transformer.forward import transformer_forward
 from cuda_kernels.transformer.hot_rows import HotRows
 from cuda_kernels.transformer.launch_config import LaunchConfig
-from cuda_kernels.transformer.sorting import MAX_ENTRIES, Sorted, sort_entries
+from cuda_kernels.transformer.sorting import MAX_ENTRIES, Counted, Entries, count_entries, place_entries
 
 
 class LaunchConfigs(NamedTuple):
@@ -46,8 +46,9 @@ class CudaLists:
         self.order: torch.Tensor | None = by_king.order if by_king else None
         self.places: torch.Tensor | None = by_king.places if by_king else None
         self.configs = LaunchConfigs()
-        self.sorted: list[Sorted] = []
-        self.one_hot = lists.new_empty(0)
+        self._counted: list[Counted] = []
+        self.entries: list[Entries] = []
+        self.one_hot = self.hot_bits = lists.new_empty(0)
         self.touched: torch.Tensor | None = None
 
     def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -71,16 +72,28 @@ class CudaLists:
                         )
         return [one.view(torch.int16) if one.dtype == torch.int32 else one for one in sums]
 
-    def sort(self, rows: int) -> None:
-        """Fill `sorted`, `one_hot` and `touched`, for a table of so many rows. The backward pass needs them."""
+    def count(self, rows: int) -> None:
+        """Do the first half of `sort`, which fills `touched` and `hot_bits`."""
         columns, hot = (self.configs.hot.columns, self.configs.hot.count) if self.configs.hot else (None, 0)
-        self.sorted, self.one_hot = [], self.lists.new_empty((*self.counts.shape, hot), dtype=torch.bfloat16)
+        self._counted, self.hot_bits = [], self.lists.new_empty((*self.counts.shape, hot // 32))
         with Fork(self.lists.device, self.parallel) as fork:
             for perspective, (lists, counts) in enumerate(zip(self.lists, self.counts, strict=True)):
                 with fork.branch(f"sort {perspective}", urgent=True):
-                    order, one_hot = self._order_of(perspective), self.one_hot[perspective]
-                    self.sorted.append(sort_entries(lists, counts, order, rows, columns, one_hot))
-        self.touched = self.sorted[0].touched | self.sorted[1].touched
+                    order, bits = self._order_of(perspective), self.hot_bits[perspective]
+                    self._counted.append(count_entries(lists, counts, order, rows, columns, bits))
+        self.touched = self._counted[0].touched | self._counted[1].touched
+
+    def sort(self, rows: int) -> None:
+        """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them."""
+        if not self._counted:
+            self.count(rows)
+        shape = (*self.counts.shape, 32 * self.hot_bits.shape[2])
+        self.entries, self.one_hot = [], self.lists.new_empty(shape, dtype=torch.bfloat16)
+        with Fork(self.lists.device, self.parallel) as fork:
+            for perspective, counted in enumerate(self._counted):
+                with fork.branch(f"sort {perspective}", urgent=True):
+                    self.entries.append(place_entries(counted, self.lists.shape[2], self.one_hot[perspective]))
+        self._counted = []
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
@@ -90,8 +103,8 @@ class CudaLists:
             for i, (both, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
                 if hot:
                     with fork.branch(f"hot rows, table {i}", urgent=True):
-                        hot.backward(self.one_hot, both, table)
-                for perspective, (own, (entries, _)) in enumerate(zip(both, self.sorted, strict=True)):
+                        hot.backward(self.one_hot, self.hot_bits, both, table)
+                for perspective, (own, entries) in enumerate(zip(both, self.entries, strict=True)):
                     with _branch(fork, perspective, i):
                         transformer_backward(config, groups=groups, gradients=own, entries=entries, table=table)
 

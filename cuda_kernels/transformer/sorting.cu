@@ -1,5 +1,5 @@
 // Groups one perspective's entries (row, place) by row, for the backward pass. It is a counting sort that depends on
-// the data alone, and so runs beside the forward pass. The commonest rows may be left out: see hot_rows.py.
+// the data alone, and so runs beside other work. The commonest rows may be left out: see hot_rows.py.
 //
 // Macros:
 //     MAX_HOT  the most that `hot` may be
@@ -11,7 +11,8 @@
 //     hot_columns  short    (sections, rows)         a hot row's column in `one_hot`, else -1; null if none is hot
 //     cursors      int      (rows + 1)               zero at the start; the last ends as the number of entries
 //     cold         u8       (slots / 32, positions, 8) a bit for each entry that goes into a group
-//     one_hot      bfloat16 (positions, hot)
+//     one_hot      bfloat16 (positions, hot)         where `hot` is a multiple of 32
+//     hot_bits     u32      (positions, hot / 32)    the same, as bits
 //     entries      int2     (positions * slots + 8)
 //     touched      bool     (rows)
 // The three kernels together equal:
@@ -39,17 +40,10 @@ DEVICE void each_stretch(const int* lists, const int* counts, const int* order, 
     for (int slot = lane; slot < count; slot += 32, cold += 8 * positions) visit(place, lists + slot, *cold, count - slot);
 }
 
-// Eight bits as eight bfloat16. The product puts the two bits of a word 16 apart.
-DEVICE uint4 zeros_and_ones(u32 bits) {
-    constexpr u32 ONE = 0x3f80;
-    auto word = [&](int i) { return (bits * 0x8001 >> 2 * i & 0x10001) * ONE; };
-    return make_uint4(word(0), word(1), word(2), word(3));
-}
-
-// Also writes the one-hot matrix, of which a warp first gathers its four rows as bits. No list may hold a hot row twice.
+// Also writes `hot_bits`, of which a warp gathers four rows. No list may hold a hot row twice.
 KERNEL __launch_bounds__(256)
 count_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-              const short* hot_columns, i64 section_size, int* cursors, u8* cold, i64 hot, uint4* one_hot) {
+              const short* hot_columns, i64 section_size, int* cursors, u8* cold, i64 hot, u32* hot_bits) {
     __shared__ u32 of_warps[8][4 * MAX_HOT / 32];
     u32* bits = of_warps[threadIdx.x / 32];
     for (int i = lane_id(); i < 4 * hot / 32; i += 32) bits[i] = 0;
@@ -72,8 +66,8 @@ count_entries(const int* lists, const int* counts, const int* order, i64 positio
     });
     __syncwarp();
     i64 first = thread_id() / 32 * 4;
-    for (int i = lane_id(), bytes = min(positions - first, 4ll) * hot / 8; i < bytes; i += 32)
-        one_hot[first * hot / 8 + i] = zeros_and_ones(((const u8*)bits)[i]);
+    for (int i = lane_id(), words = min(positions - first, 4ll) * hot / 32; i < words; i += 32)
+        hot_bits[first * hot / 32 + i] = bits[i];
 }
 
 // Turns each row's count into the start of its group.
@@ -89,9 +83,9 @@ KERNEL reserve_entries(i64 rows, const short* __restrict__ hot_columns, i64 sect
     touched[row] = count || hot;
 }
 
-// Eight entries of row -1 follow the last, so that readers can take several at a time.
+// Also writes `one_hot`. Eight entries of row -1 follow the last, so that readers can take several at a time.
 KERNEL place_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-                     int* cursors, u8* cold, int2* entries) {
+                     int* cursors, u8* cold, int2* entries, i64 hot, const u8* __restrict__ hot_bits, uint4* one_hot) {
     if (thread_id() < 8) entries[cursors[rows] + thread_id()] = make_int2(-1, 0);
     each_stretch(lists, counts, order, positions, slots, cold, [&](int place, const int* listed, u8 is_cold, int left) {
         int row[4], at[4];
@@ -103,4 +97,11 @@ KERNEL place_entries(const int* lists, const int* counts, const int* order, i64 
         for (int i = 0; i < 4; ++i)
             if (at[i] >= 0) entries[at[i]] = make_int2(row[i], place);
     });
+    i64 first = thread_id() / 32 * 4;
+#pragma unroll 4
+    for (int i = lane_id(), bytes = min(positions - first, 4ll) * hot / 8; i < bytes; i += 32) {
+        u32 bits = hot_bits[first * hot / 8 + i] * 0x8001;  // the two bits of each word now stand 16 apart
+        auto word = [&](int i) { return zeros_or_ones(bits >> 2 * i); };
+        __stcs(one_hot + first * hot / 8 + i, make_uint4(word(0), word(1), word(2), word(3)));
+    }
 }

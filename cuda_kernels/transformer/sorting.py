@@ -20,39 +20,39 @@ class Entries(NamedTuple):
     total: torch.Tensor
 
 
-class Sorted(NamedTuple):
-    """One perspective's lists, as the backward pass takes them."""
+class Counted(NamedTuple):
+    """One perspective's lists, halfway through the sort."""
 
-    entries: Entries
-    """Of all but the hot rows."""
+    arguments: dict[str, Argument]
+    """Those that both halves take."""
+    cursors: torch.Tensor
     touched: torch.Tensor
     """Whether the backward pass adds to each row."""
 
 
-def sort_entries(
+def count_entries(
     lists: torch.Tensor,
     counts: torch.Tensor,
     order: torch.Tensor | None,
     rows: int,
     hot_columns: torch.Tensor | None,
-    one_hot: torch.Tensor,
-) -> Sorted:
-    """Also fills `one_hot`, which has a column for each of a section's hot rows: a multiple of 8."""
+    hot_bits: torch.Tensor,
+) -> Counted:
+    """The first half of the sort. It fills `hot_bits`, which has a bit for each of a section's hot rows."""
     positions, slots = lists.shape
-    cursors, pairs = lists.new_zeros(rows + 1), lists.new_empty((positions * slots + 8, 2))
+    cursors, touched = lists.new_zeros(rows + 1), lists.new_empty(rows, dtype=torch.bool)
     cold = lists.new_empty((blocks(slots, 32), positions, 8), dtype=torch.uint8)
     shared: dict[str, Argument] = {"lists": lists, "counts": counts, "positions": positions, "slots": slots}
-    shared |= {"order": order, "rows": rows, "cursors": cursors, "cold": cold}
-    sections, touched = 0 if hot_columns is None else len(hot_columns), lists.new_empty(rows, dtype=torch.bool)
+    shared |= {"order": order, "rows": rows, "cold": cold, "hot": 32 * hot_bits.shape[1], "hot_bits": hot_bits}
+    sections = 0 if hot_columns is None else len(hot_columns)
     KERNELS.launch(
         "count_entries",
         blocks(positions, 32),
         256,
         **shared,
+        cursors=cursors,
         hot_columns=hot_columns,
         section_size=blocks(positions, sections or 1),
-        hot=one_hot.shape[1],
-        one_hot=one_hot,
     )
     KERNELS.launch(
         "reserve_entries",
@@ -64,5 +64,20 @@ def sort_entries(
         cursors=cursors,
         touched=touched,
     )
-    KERNELS.launch("place_entries", blocks(positions, 32), 256, **shared, entries=pairs)
-    return Sorted(Entries(pairs, cursors[rows:]), touched)
+    return Counted(shared, cursors, touched)
+
+
+def place_entries(counted: Counted, slots: int, one_hot: torch.Tensor) -> Entries:
+    """The second half, which gives the entries of all but the hot rows, and fills `one_hot`."""
+    positions, cursors = len(one_hot), counted.cursors
+    pairs = cursors.new_empty((positions * slots + 8, 2))
+    KERNELS.launch(
+        "place_entries",
+        blocks(positions, 32),
+        256,
+        **counted.arguments,
+        cursors=cursors,
+        entries=pairs,
+        one_hot=one_hot,
+    )
+    return Entries(pairs, cursors[-1:])

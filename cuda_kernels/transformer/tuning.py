@@ -53,7 +53,7 @@ def fastest_configs(
     def sort_and_go_backward() -> None:
         lists.sort(len(table))
         lists.transformer_backward([gradients], [into])
-        lists.sorted, lists.one_hot = [], into.new_empty(0)
+        lists.entries, lists.one_hot, lists.hot_bits = [], into.new_empty(0), into.new_empty(0)
 
     forward = fastest([configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table]))
     gradients = into.new_ones((2, positions, into.shape[1]), dtype=gradient_type)

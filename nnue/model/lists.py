@@ -13,7 +13,11 @@ class FeatureLists(Protocol):
     places: torch.Tensor | None = None
     """Where each position's sums stand (2, positions), if not in the order of the positions."""
     touched: torch.Tensor | None = None
-    """After `sort`, whether either pass may use each row, if that is known."""
+    """After `count` or `sort`, whether either pass may use each row, if that is known."""
+
+    def count(self, rows: int) -> None:
+        """Do as much of `sort` as it takes to know `touched`."""
+        return
 
     def sort(self, rows: int) -> None:
         """Get ready for the backward pass over tables of up to so many rows. The forward pass may run meanwhile."""

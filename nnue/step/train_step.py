@@ -81,8 +81,8 @@ class TrainStep:
         with Fork(self.device, backend.parallel and self._overlaps) as fork:
             with fork.branch("lists"):
                 lists = backend.lister.features(self.positions)
-                if rows_wait:  # the sort finds the rows that must catch up
-                    lists.sort(len(tables[0]))
+                if rows_wait:  # this finds the rows that must catch up
+                    lists.count(len(tables[0]))
             if was_open:
                 with fork.branch("update", urgent=True):
                     optimizer.end_update(only_touched=True)
@@ -94,9 +94,8 @@ class TrainStep:
                     optimizer.catch_up(lists.touched)
                 sums = lists.transformer_forward(tables)
             self._prepare_head(fork, lists, self.positions)
-            if not rows_wait:
-                with fork.branch("lists"):
-                    lists.sort(len(tables[0]))
+            with fork.branch("lists"):
+                lists.sort(len(tables[0]))
         finished("transformer forward")
 
         gradients = backend.head.run(sums, self.positions, self.lambda_, learning=True)

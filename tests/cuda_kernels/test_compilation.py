@@ -14,7 +14,7 @@ from cuda_kernels.positions import binpack, buckets, filters, ordering
 from cuda_kernels.runtime import gradient
 from cuda_kernels.runtime.kernels import Kernels
 from cuda_kernels.search import games, successors
-from cuda_kernels.transformer import sorting, tuning
+from cuda_kernels.transformer import hot_rows, sorting, tuning
 from cuda_kernels.transformer.backward import backward_kernels
 from cuda_kernels.transformer.forward import forward_kernels
 from nnue.architecture.presets import preset
@@ -67,7 +67,7 @@ def assert_no_spills(all_kernels, generation):
 
 @pytest.mark.parametrize("generation", ["sm_75", "sm_86", "sm_90", "sm_120"])
 def test_every_file_compiles(generation):
-    modules = binpack, buckets, filters, gradient, grouping, ordering, sorting, successors
+    modules = binpack, buckets, filters, gradient, grouping, hot_rows, ordering, sorting, successors
     everything = [*(module.KERNELS for module in modules), *kernels_of(preset("sf19")), games.game_kernels(MACROS)]
     everything += list(head_kernels(preset("screlu")))[-1:]
     assert {kernels.file for kernels in everything} == {

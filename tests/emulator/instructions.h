@@ -25,13 +25,17 @@ template <typename T> DEVICE T* settled(T* pointer) { return pointer; }
 
 DEVICE void prefetch(const void*) {}
 
-DEVICE void multiply_add(float (&sum)[4], u32 top, u32 bottom, u32 b) {
+DEVICE void multiply_add(float (&sum)[4], u32 top, u32 bottom, u32 b, float (*value)(u32, int) = half_of) {
     auto lanes = emulator::exchange(Vector<u32, 4>{top, bottom, b});
     for (int i = 0; i < 4; ++i) {
         int row = lane_id() / 4, column = lane_id() % 4 * 2 + i % 2;
         for (int k = 0; k < 8; ++k)
-            sum[i] += half_of(lanes[4 * row + k / 2].at[i / 2], k % 2) * half_of(lanes[4 * column + k / 2].at[2], k % 2);
+            sum[i] += value(lanes[4 * row + k / 2].at[i / 2], k % 2) * value(lanes[4 * column + k / 2].at[2], k % 2);
     }
+}
+
+DEVICE void multiply_add_bfloat(float (&sum)[4], u32 top, u32 bottom, u32 b) {
+    multiply_add(sum, top, bottom, b, [](u32 word, int i) { return __uint_as_float(word >> 16 * i << 16); });
 }
 
 DEVICE u32 transpose(u32 pair) {

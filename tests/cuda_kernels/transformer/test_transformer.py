@@ -97,7 +97,7 @@ def test_byte_rows(width, byte_rows):
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize(("positions", "hot", "sections"), [(1, 8, 4), (1001, 64, 7), (4096, 296, 16)])
+@pytest.mark.parametrize(("positions", "hot", "sections"), [(1, 32, 4), (1001, 64, 7), (4096, 288, 16), (4100, 288, 2)])
 def test_hot_rows(positions, hot, sections, shuffled):
     if not hot_rows.possible(GPU):
         pytest.skip("needs bfloat16 tensor cores")
