@@ -27,7 +27,7 @@ DEVICE float column_of(const Words& words, int column) {
     return __uint_as_float(column & 1 ? words.at[column / 2] & 0xffff0000u : words.at[column / 2] << 16);
 }
 
-KERNEL __launch_bounds__(THREADS, 7)
+KERNEL __launch_bounds__(THREADS, 896 / THREADS)
 transformer_backward(const Words* __restrict__ gradients, const u32* __restrict__ entries,
                      const int* __restrict__ total, i64 rows, Total* table) {
     int groups = gridDim.x * (THREADS / LANES), share = ((*total - 1) / groups / DEPTH + 1) * DEPTH;

@@ -83,8 +83,11 @@ class CudaLists:
                     self._counted.append(count_entries(lists, counts, order, rows, columns, bits))
         self.touched = self._counted[0].touched | self._counted[1].touched
 
-    def sort(self, rows: int) -> None:
-        """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them."""
+    def sort(self, rows: int, alone: bool = False) -> None:
+        """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them.
+
+        Unless it runs `alone`, the second half leaves most of the GPU to the forward pass.
+        """
         if not self._counted:
             self.count(rows)
         shape = (*self.counts.shape, 32 * self.hot_bits.shape[2])
@@ -92,21 +95,30 @@ class CudaLists:
         with Fork(self.lists.device, self.parallel) as fork:
             for perspective, counted in enumerate(self._counted):
                 with fork.branch(f"sort {perspective}", urgent=True):
-                    self.entries.append(place_entries(counted, self.lists.shape[2], self.one_hot[perspective]))
+                    one_hot, leave_room = self.one_hot[perspective], self.parallel and not alone
+                    self.entries.append(place_entries(counted, self.lists.shape[2], one_hot, leave_room))
         self._counted = []
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
         _, config, hot = self.configs
         groups = blocks(self.counts.shape[1], config.share)
-        with Fork(self.lists.device, self.parallel) as fork:
-            for i, (both, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
-                if hot:
-                    with fork.branch(f"hot rows, table {i}", urgent=True):
+
+        def add_entries(fork: Fork, i: int) -> None:
+            for perspective, (own, entries) in enumerate(zip(gradients[i], self.entries, strict=True)):
+                with _branch(fork, perspective, i):
+                    transformer_backward(config, groups=groups, gradients=own, entries=entries, table=tables[i])
+
+        # The first table's product needs whole multiprocessors, so the narrow tables' small kernels wait for it.
+        device, parallel = self.lists.device, self.parallel
+        with Fork(device, parallel) as fork:
+            with fork.branch("hot rows", urgent=True), Fork(device, parallel) as later:
+                for i, (both, table) in enumerate(zip(gradients, tables, strict=True)):
+                    if i:
+                        add_entries(later, i)
+                    if hot:
                         hot.backward(self.one_hot, self.hot_bits, both, table)
-                for perspective, (own, entries) in enumerate(zip(both, self.entries, strict=True)):
-                    with _branch(fork, perspective, i):
-                        transformer_backward(config, groups=groups, gradients=own, entries=entries, table=table)
+            add_entries(fork, 0)
 
     def _order_of(self, perspective: int) -> torch.Tensor | None:
         return None if self.order is None else self.order[perspective]

@@ -28,16 +28,16 @@
 // The order of the groups, and the order within one, are whatever the atomics make them.
 #include "runtime/instructions.cuh"
 
-// Eight lanes walk one position's list, 32 slots at a time. Calls visit(place, entries, cold, left), where this lane's
+// Eight lanes walk the list at one place, 32 slots at a time. Calls visit(entries, cold, left), where this lane's
 // are entries[8 * i] for each i below 4 with 8 * i < left, and `cold` has a bit for each of those.
 template <typename Visit>
 DEVICE void each_stretch(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, u8* cold,
-                         Visit visit) {
-    int place = thread_id() / 8, lane = threadIdx.x % 8;
+                         int place, Visit visit) {
+    int lane = threadIdx.x % 8;
     if (place >= positions) return;
     int position = order ? __ldg(order + place) : place, count = __ldg(counts + position);
     lists += position * slots, cold += 8 * (i64)place + lane;
-    for (int slot = lane; slot < count; slot += 32, cold += 8 * positions) visit(place, lists + slot, *cold, count - slot);
+    for (int slot = lane; slot < count; slot += 32, cold += 8 * positions) visit(lists + slot, *cold, count - slot);
 }
 
 // Also writes `hot_bits`, of which a warp gathers four rows. No list may hold a hot row twice.
@@ -48,8 +48,9 @@ count_entries(const int* lists, const int* counts, const int* order, i64 positio
     u32* bits = of_warps[threadIdx.x / 32];
     for (int i = lane_id(); i < 4 * hot / 32; i += 32) bits[i] = 0;
     __syncwarp();
-    if (hot_columns) hot_columns = settled(hot_columns + (u32)(thread_id() / 8) / (u32)section_size * rows);
-    each_stretch(lists, counts, order, positions, slots, cold, [&](int, const int* entries, u8& is_cold, int left) {
+    u32 place = thread_id() / 8;
+    if (hot_columns) hot_columns = settled(hot_columns + place / (u32)section_size * rows);
+    each_stretch(lists, counts, order, positions, slots, cold, place, [&](const int* entries, u8& is_cold, int left) {
         u32 listed[4], found = 0;
         int columns[4];
 #pragma unroll
@@ -83,25 +84,33 @@ KERNEL reserve_entries(i64 rows, const short* __restrict__ hot_columns, i64 sect
     touched[row] = count || hot;
 }
 
-// Also writes `one_hot`. Eight entries of row -1 follow the last, so that readers can take several at a time.
-KERNEL place_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
-                     int* cursors, u8* cold, int2* entries, i64 hot, const u8* __restrict__ hot_bits, uint4* one_hot) {
-    if (thread_id() < 8) entries[cursors[rows] + thread_id()] = make_int2(-1, 0);
-    each_stretch(lists, counts, order, positions, slots, cold, [&](int place, const int* listed, u8 is_cold, int left) {
-        int row[4], at[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i) row[i] = 8 * i < left ? __ldg(listed + 8 * i) : -1;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) at[i] = is_cold >> i & 1 ? atomicAdd(cursors + row[i], 1) : -1;
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-            if (at[i] >= 0) entries[at[i]] = make_int2(row[i], place);
-    });
-    i64 first = thread_id() / 32 * 4;
+// A warp writes up to four rows of `one_hot`, from `first` on.
+DEVICE void spread_bits(const u8* __restrict__ hot_bits, i64 first, i64 positions, i64 hot, uint4* one_hot) {
 #pragma unroll 4
     for (int i = lane_id(), bytes = min(positions - first, 4ll) * hot / 8; i < bytes; i += 32) {
         u32 bits = hot_bits[first * hot / 8 + i] * 0x8001;  // the two bits of each word now stand 16 apart
         auto word = [&](int i) { return zeros_or_ones(bits >> 2 * i); };
         __stcs(one_hot + first * hot / 8 + i, make_uint4(word(0), word(1), word(2), word(3)));
+    }
+}
+
+// Any number of blocks will do. Eight entries of row -1 follow the last, so that readers can take several at a time.
+KERNEL place_entries(const int* lists, const int* counts, const int* order, i64 positions, i64 slots, i64 rows,
+                     int* cursors, u8* cold, int2* entries, i64 hot, const u8* hot_bits, uint4* one_hot) {
+    if (thread_id() < 8) entries[cursors[rows] + thread_id()] = make_int2(-1, 0);
+#pragma unroll 1
+    for (int first = thread_id() / 32 * 4; first < positions; first += gridDim.x * blockDim.x / 8) {
+        int place = first + lane_id() / 8;
+        each_stretch(lists, counts, order, positions, slots, cold, place, [&](const int* listed, u8 is_cold, int left) {
+            int row[4], at[4];
+#pragma unroll
+            for (int i = 0; i < 4; ++i) row[i] = 8 * i < left ? __ldg(listed + 8 * i) : -1;
+#pragma unroll
+            for (int i = 0; i < 4; ++i) at[i] = is_cold >> i & 1 ? atomicAdd(cursors + row[i], 1) : -1;
+#pragma unroll
+            for (int i = 0; i < 4; ++i)
+                if (at[i] >= 0) entries[at[i]] = make_int2(row[i], place);
+        });
+        spread_bits(hot_bits, first, positions, hot, one_hot);
     }
 }

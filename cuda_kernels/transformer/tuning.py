@@ -16,7 +16,9 @@ from cuda_kernels.transformer.lists import CudaLists, LaunchConfigs
 
 FORWARD = (LaunchConfig(32, 8), *(LaunchConfig(32, 4, threads=64, spans=spans) for spans in (1, 2, 4)))
 BACKWARD = tuple(
-    LaunchConfig(lanes, 8, words, share=share) for lanes, words in ((32, 2), (16, 4), (8, 4)) for share in (4, 8, 16)
+    LaunchConfig(lanes, depth, words, threads=64, share=share)
+    for lanes, depth, words in ((32, 4, 2), (32, 8, 2), (16, 4, 4), (16, 8, 4), (8, 8, 4))
+    for share in (4, 8, 16)
 )
 HOT = (0, 128, 256, 384, 512, 768, 1024)
 SECTIONS = (4, 2, 8, 16)
@@ -51,7 +53,7 @@ def fastest_configs(
         return times.index(min(times))
 
     def sort_and_go_backward() -> None:
-        lists.sort(len(table))
+        lists.sort(len(table), alone=True)
         lists.transformer_backward([gradients], [into])
         lists.entries, lists.one_hot, lists.hot_bits = [], into.new_empty(0), into.new_empty(0)
 
