@@ -13,13 +13,12 @@ from pathlib import Path
 import torch
 
 import nnue
-from data_loader import Filters, PositionStream
+from benchmarks.timing import GPU, resident_positions
 from nnue.architecture.settings import ArchitectureSettings
 from nnue.config.compute import ComputeSettings
 from nnue.step.bench import positions_per_second
 from nnue.step.train_step import TrainStep
 
-GPU = torch.device("cuda", 0)
 BATCH_SIZE = 16384
 EXAMPLES = Path(__file__).parents[1] / "examples/engines"
 
@@ -42,9 +41,7 @@ def speed(architecture, positions):
 
 if __name__ == "__main__":
     print(torch.cuda.get_device_name(GPU))
-    filters = Filters(wld_filtered=False, pc_filtered=False)
-    with PositionStream([sys.argv[1]], 2**20, filters=filters, device=GPU) as stream:
-        positions = next(stream).clone()
+    positions = resident_positions(sys.argv[1])
     for path in sorted(EXAMPLES.glob("*.toml")):
         architecture = ArchitectureSettings(str(path)).build()
         own, int8 = speed(architecture, positions), speed(with_int8_head(architecture), positions)

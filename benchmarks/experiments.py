@@ -2,25 +2,19 @@
 
     python -m benchmarks.experiments DATA
 
-Figures are millions of positions a second from the file, by the wall clock, between two steps of a run.
+Figures are steady-state millions of positions a second. DATA is read as with --no-wld-filtered --no-pc-filtered.
 """
 
-import contextlib
-import gc
-import io
 import sys
-import tempfile
-import time
-import traceback
 from functools import partial
 
-import pytorch_lightning as pl
 import torch
 from torch import nn
 
 import nnue
+from benchmarks.timing import FILTERS, train_speed
 
-BATCH_SIZE, FIRST_STEP, LAST_STEP = 131072, 20, 220
+BATCH_SIZE, STEPS = 131072, 450
 
 
 def passed_pawns(board):
@@ -60,35 +54,11 @@ def experiments(sf19):
     }
 
 
-class Timed(BaseException):
-    """Ends a run. After an `Exception` it would spend seconds on a checkpoint."""
-
-
-class Stopwatch(pl.Callback):
-    def on_train_batch_end(self, trainer, module, *_):
-        if trainer.global_step in (FIRST_STEP, LAST_STEP):
-            module.wait()
-            self.start, self.end = getattr(self, "end", None), time.perf_counter()
-            if self.start:
-                raise Timed
-
-
-def speed(data, **settings):
-    stopwatch, length = Stopwatch(), {"batch_size": BATCH_SIZE, "steps": 10 * LAST_STEP, "validation_size": 0}
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Timed):
-        nnue.train(data, out=f"{folder}/run", callbacks=stopwatch, **length, **settings)
-    return (LAST_STEP - FIRST_STEP) * BATCH_SIZE / (stopwatch.end - stopwatch.start) / 1e6
-
-
 def table(data, sf19):
-    speeds = {}
+    speeds = []
     for name, settings in experiments(sf19).items():
-        gc.collect()
-        try:
-            speeds[name] = speed(data, **{"arch": sf19} | settings)
-            print(f"| {name} | {speeds[name]:.1f} | {speeds[name] / speeds.get('none', torch.nan):.0%} |", flush=True)
-        except Exception:
-            print(f"| {name} | failed | |\n{traceback.format_exc()}", flush=True)
+        speeds.append(train_speed(data, STEPS, **{"arch": sf19, "batch_size": BATCH_SIZE} | FILTERS | settings))
+        print(f"| {name} | {speeds[-1]:.1f} | {speeds[-1] / speeds[0]:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,42 +2,38 @@
 
     python -m benchmarks.speed DATA [train] [trainer] [variants] [sweep]
 
-train      whole runs of `nnue train` from DATA, by the wall clock, after the first quarter of the run; and the
-           share of that time that the host spends in Lightning's loop
-trainer    sf19 under a plain Lightning Trainer, with its progress bar, a CSV logger and a step to a turn
+train      the steady state of `nnue train` from DATA
+trainer    that of sf19 under a plain Lightning Trainer, with its progress bar, a CSV logger and a step to a turn
 variants   streams, fusion levels and options, on positions already on the GPU
 sweep      widths by batch sizes, likewise
+
+DATA is read as with --no-wld-filtered --no-pc-filtered.
 """
 
-import contextlib
-import csv
-import gc
-import io
 import itertools
 import sys
-import tempfile
-import time
-from unittest import mock
+from pathlib import Path
 
 import pytorch_lightning as pl
 import torch
 
 import nnue
-from data_loader import PositionStream
+from benchmarks.timing import FILTERS, GPU, resident_positions, steady_speed, train_speed
 from nnue.architecture.settings import ArchitectureSettings
 from nnue.config.compute import ComputeSettings
 from nnue.config.optimizer import OptimizerSettings
 from nnue.step.bench import positions_per_second
 from nnue.step.train_step import TrainStep
 
-GPU = torch.device("cuda", 0)
 # The steps make each run last about four seconds on an H200.
 RUNS = [
-    ("sf19", 131072, 600),
-    ("sf19", 16384, 2800),
-    ("sf15.1", 16384, 6000),
-    ("sf17", 16384, 2800),
-    ("screlu", 16384, 14000),
+    ("sf19", 131072, 900),
+    ("sfnnv20", 131072, 900),
+    ("sf19", 16384, 3600),
+    ("sf15.1", 16384, 8100),
+    ("sf17", 16384, 3300),
+    (Path(__file__).parents[1] / "examples/engines/pawnocchio.toml", 16384, 4800),
+    ("screlu", 16384, 18000),
 ]
 VARIANTS = {
     "default": {},
@@ -47,12 +43,8 @@ VARIANTS = {
     "--deterministic": {"compute": ComputeSettings(deterministic=True)},
     "--optimizer-name rangerlite": {"optimizer": OptimizerSettings("rangerlite")},
     "--gradient-clip 2": {"optimizer": OptimizerSettings(gradient_clip=2.0)},
+    "without rounding": {"compute": ComputeSettings().unrounded()},
 }
-
-
-def resident(data):
-    with PositionStream([data], 2**20, device=GPU) as stream:
-        return next(stream).clone()
 
 
 def speed(network, positions, batch_size, **settings):
@@ -60,65 +52,24 @@ def speed(network, positions, batch_size, **settings):
     return f"{positions_per_second(learner, itertools.cycle(positions.split(batch_size)), 0.4) / 1e6:.1f}"
 
 
-@contextlib.contextmanager
-def timing_bursts():
-    """Collects when each `training_step` began and ended. The time between them is Lightning's."""
-    spans, training_step = [], nnue.NnueModule.training_step
-
-    def timed(module, batch):
-        began = time.perf_counter()
-        loss = training_step(module, batch)
-        spans.append((began, time.perf_counter()))
-        return loss
-
-    with mock.patch.object(nnue.NnueModule, "training_step", timed):
-        yield spans
-
-
 def train(data):
     for arch, batch_size, steps in RUNS:
-        gc.collect()
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            contextlib.redirect_stdout(io.StringIO()),
-            timing_bursts() as spans,
-        ):
-            result = nnue.train(
-                data, arch=arch, batch_size=batch_size, steps=steps, validate_every=steps, out=f"{folder}/run"
-            )
-            with open(result.folder / "metrics.csv") as file:
-                rows = list(csv.DictReader(file))
-        first, last = rows[len(rows) // 4], rows[-3]
-        positions, seconds = (float(last[key]) - float(first[key]) for key in ("positions", "seconds"))
-        steady = spans[len(spans) // 4 : -1]
-        lightning = 1 - sum(end - start for start, end in steady) / (steady[-1][1] - steady[0][0])
-        print(f"| `{arch}` | {batch_size:,} | {positions / seconds / 1e6:.2f} | {lightning:.1%} |", flush=True)
-
-
-class Stopwatch(pl.Callback):
-    """Notes when the GPU has finished each of two steps."""
-
-    def __init__(self, first, last):
-        self.steps, self.times = (first, last), []
-
-    def on_train_batch_end(self, trainer, *_):
-        if trainer.global_step in self.steps:
-            torch.cuda.synchronize()
-            self.times.append(time.perf_counter())
+        found = train_speed(data, steps, arch=str(arch), batch_size=batch_size, **FILTERS)
+        print(f"| `{Path(arch).name}` | {batch_size:,} | {found:.2f} |", flush=True)
 
 
 def trainer(data):
-    arch, batch_size, steps = RUNS[1]
-    stopwatch = Stopwatch(steps // 4, steps - 50)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        own = pl.Trainer(devices=1, max_steps=steps, callbacks=[stopwatch], logger=pl.loggers.CSVLogger(folder))
-        own.fit(nnue.NnueModule(arch), nnue.NnueDataModule(data, batch_size=batch_size))
-    (first, last), (start, end) = stopwatch.steps, stopwatch.times
-    print(f"| `{arch}` | {batch_size:,} | {(last - first) * batch_size / (end - start) / 1e6:.1f} |", flush=True)
+    arch, batch_size, steps = RUNS[2]
+
+    def fit(folder):
+        own = pl.Trainer(devices=1, max_steps=10**6, default_root_dir=folder, logger=pl.loggers.CSVLogger(folder))
+        own.fit(nnue.NnueModule(arch), nnue.NnueDataModule(data, batch_size=batch_size, **FILTERS))
+
+    print(f"| `{arch}` | {batch_size:,} | {steady_speed(fit, steps):.2f} |", flush=True)
 
 
 def variants(data):
-    positions = resident(data)
+    positions = resident_positions(data)
     for arch, batch_size in (("sf19", 131072), ("sf19", 16384), ("sf15.1", 16384)):
         network = nnue.Network(nnue.preset(arch))
         for name, settings in VARIANTS.items():
@@ -129,7 +80,7 @@ def variants(data):
 
 
 def sweep(data):
-    positions = resident(data)
+    positions = resident_positions(data)
     for width in (128, 512, 1024, 3072):
         network = nnue.Network(ArchitectureSettings("sf15.1", l1=width).build())
         speeds = [speed(network, positions, batch_size) for batch_size in (1024, 4096, 16384, 131072)]

@@ -111,9 +111,13 @@ def weighted_errors(
     p = _win_chance(score, curve.out_offset, curve.out_scaling)
     q = _win_chance(predicted, curve.in_offset, curve.in_scaling)
     miss = q - (lambda_ * p + (1 - lambda_) * result)
-    error = miss.abs() ** curve.power * (1 + curve.asymmetry * (miss > 0))
-    weight = 1 + curve.boost * ((p - 0.5) ** 2 * p * (1 - p)) ** curve.boost_power
-    total = (weight * error).sum()
+    error, weight = miss.abs() ** curve.power, torch.ones_like(p)
+    if curve.asymmetry:
+        error = error * (1 + curve.asymmetry * (miss > 0))
+    if curve.boost:
+        weight = 1 + curve.boost * ((p - 0.5) ** 2 * p * (1 - p)) ** curve.boost_power
+        error = weight * error
+    total = error.sum()
     if curve.activation_penalty:
         assert activations is not None
         total = total + curve.activation_penalty * activations.mean(1).sum()
