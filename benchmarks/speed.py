@@ -63,7 +63,7 @@ def trainer(data):
 
     def fit(folder):
         own = pl.Trainer(devices=1, max_steps=10**6, default_root_dir=folder, logger=pl.loggers.CSVLogger(folder))
-        own.fit(nnue.NnueModule(arch), nnue.NnueDataModule(data, batch_size=batch_size, **FILTERS))
+        own.fit(nnue.NnueModule(arch), nnue.NnueDataModule(data, batch_size=batch_size, validation_size=0, **FILTERS))
 
     print(f"| `{arch}` | {batch_size:,} | {steady_speed(fit, steps):.2f} |", flush=True)
 

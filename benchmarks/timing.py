@@ -49,8 +49,9 @@ def steady_speed(run, steps):
 
 
 def train_speed(data, timed_steps, **settings):
-    """`steady_speed` of `nnue.train`, at the start of a run so long that no validation or save comes yet."""
-    return steady_speed(lambda folder: nnue.train(data, **settings | {"steps": 10**6, "out": folder}), timed_steps)
+    """`steady_speed` of `nnue.train`, at the start of a long run, before any validation or save."""
+    settings |= {"steps": 10**6, "validate_every": 10**6}
+    return steady_speed(lambda folder: nnue.train(data, **settings, out=folder), timed_steps)
 
 
 def resident_positions(data):

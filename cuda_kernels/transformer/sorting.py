@@ -10,7 +10,7 @@ from cuda_kernels.runtime.kernels import Argument, Kernels, blocks
 # A perspective must have fewer slots than this: entries are counted in int32, and eight of padding follow.
 MAX_ENTRIES = 2**31 - 8
 MAX_HOT = 1024
-FEW_BLOCKS = 128  # of place_entries, if it leaves room for other kernels
+FEW_BLOCKS = 64  # of place_entries, if it leaves room for other kernels
 KERNELS = Kernels("transformer/sorting.cu", MAX_HOT=MAX_HOT, **instructions())
 
 

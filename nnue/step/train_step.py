@@ -88,10 +88,10 @@ class TrainStep:
                     optimizer.end_update(only_touched=True)
         finished("features")
 
+        if rows_wait:
+            optimizer.catch_up(lists.touched)
         with Fork(self.device, backend.parallel) as fork:
             with fork.branch("forward"):
-                if rows_wait:
-                    optimizer.catch_up(lists.touched)
                 sums = lists.transformer_forward(tables)
             self._prepare_head(fork, lists, self.positions)
             with fork.branch("lists"):
