@@ -8,7 +8,7 @@ from cuda_kernels.runtime.gradient import buffer_constants
 from cuda_kernels.runtime.kernels import Kernels, blocks
 
 # A launch aims for this many warps. It is the same on every card, since it decides the order of float sums.
-WARPS_WANTED, LONGEST_RUN = 1536, 32
+WARPS_WANTED = 1536
 
 
 def backward_kernels(layer: FirstLayer, buffer: torch.dtype) -> Kernels:
@@ -34,7 +34,7 @@ def dense_backward(
 ) -> torch.Tensor:
     """Add to the weights' gradients. Returns the accumulators' gradients, as bfloat16 in their place."""
     strips = tiles.order.numel() // STRIP
-    run = min(max(blocks(strips * layer.slices, WARPS_WANTED), 4), LONGEST_RUN)  # the strips that one warp takes
+    run = min(max(blocks(strips * layer.slices, WARPS_WANTED), 4), 32)  # the strips that one warp takes
     warps = min(layer.slices, 4)
     backward_kernels(layer, weight_gradients.dtype).launch(
         "dense_backward",

@@ -22,6 +22,8 @@ class LaunchConfigs(NamedTuple):
     forward: LaunchConfig = LaunchConfig(32, 8)
     backward: LaunchConfig = LaunchConfig(32, 8, words=2)
     hot: HotRows | None = None
+    place_blocks: int | None = None
+    """The most blocks for the sort's second half. Few take longer, but leave the GPU to the forward pass meanwhile."""
 
 
 class CudaLists:
@@ -46,9 +48,13 @@ class CudaLists:
         self.order: torch.Tensor | None = by_king.order if by_king else None
         self.places: torch.Tensor | None = by_king.places if by_king else None
         self.configs = LaunchConfigs()
+        self.forget_sort()
+
+    def forget_sort(self) -> None:
+        """Free all that `count` and `sort` have filled."""
         self._counted: list[Counted] = []
         self.entries: list[Entries] = []
-        self.one_hot = self.hot_bits = lists.new_empty(0)
+        self.one_hot = self.hot_bits = self.lists.new_empty(0)
         self.touched: torch.Tensor | None = None
 
     def transformer_forward(self, tables: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -83,11 +89,8 @@ class CudaLists:
                     self._counted.append(count_entries(lists, counts, order, rows, columns, bits))
         self.touched = self._counted[0].touched | self._counted[1].touched
 
-    def sort(self, rows: int, alone: bool = False) -> None:
-        """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them.
-
-        Unless it runs `alone`, the second half leaves most of the GPU to the forward pass.
-        """
+    def sort(self, rows: int) -> None:
+        """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them."""
         if not self._counted:
             self.count(rows)
         shape = (*self.counts.shape, 32 * self.hot_bits.shape[2])
@@ -95,30 +98,23 @@ class CudaLists:
         with Fork(self.lists.device, self.parallel) as fork:
             for perspective, counted in enumerate(self._counted):
                 with fork.branch(f"sort {perspective}", urgent=True):
-                    one_hot, leave_room = self.one_hot[perspective], self.parallel and not alone
-                    self.entries.append(place_entries(counted, self.lists.shape[2], one_hot, leave_room))
+                    one_hot, most_blocks = self.one_hot[perspective], self.configs.place_blocks
+                    self.entries.append(place_entries(counted, self.lists.shape[2], one_hot, most_blocks))
         self._counted = []
 
     def transformer_backward(self, gradients: Sequence[torch.Tensor], tables: Sequence[torch.Tensor]) -> None:
         """Add each position's gradient, float32 or bfloat16, to its listed rows of the matching gradient table."""
-        _, config, hot = self.configs
+        config, hot = self.configs.backward, self.configs.hot
         groups = blocks(self.counts.shape[1], config.share)
-
-        def add_entries(fork: Fork, i: int) -> None:
-            for perspective, (own, entries) in enumerate(zip(gradients[i], self.entries, strict=True)):
-                with _branch(fork, perspective, i):
-                    transformer_backward(config, groups=groups, gradients=own, entries=entries, table=tables[i])
-
-        # The first table's product needs whole multiprocessors, so the narrow tables' small kernels wait for it.
-        device, parallel = self.lists.device, self.parallel
-        with Fork(device, parallel) as fork:
-            with fork.branch("hot rows", urgent=True), Fork(device, parallel) as later:
-                for i, (both, table) in enumerate(zip(gradients, tables, strict=True)):
-                    if i:
-                        add_entries(later, i)
-                    if hot:
+        with Fork(self.lists.device, self.parallel) as fork:
+            if hot:
+                with fork.branch("hot rows", urgent=True):
+                    for both, table in zip(gradients, tables, strict=True):
                         hot.backward(self.one_hot, self.hot_bits, both, table)
-            add_entries(fork, 0)
+            for i, (both, table) in reversed(list(enumerate(zip(gradients, tables, strict=True)))):
+                for perspective, (own, entries) in enumerate(zip(both, self.entries, strict=True)):
+                    with _branch(fork, perspective, i):
+                        transformer_backward(config, groups=groups, gradients=own, entries=entries, table=table)
 
     def _order_of(self, perspective: int) -> torch.Tensor | None:
         return None if self.order is None else self.order[perspective]

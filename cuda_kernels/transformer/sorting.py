@@ -10,7 +10,6 @@ from cuda_kernels.runtime.kernels import Argument, Kernels, blocks
 # A perspective must have fewer slots than this: entries are counted in int32, and eight of padding follow.
 MAX_ENTRIES = 2**31 - 8
 MAX_HOT = 1024
-FEW_BLOCKS = 64  # of place_entries, if it leaves room for other kernels
 KERNELS = Kernels("transformer/sorting.cu", MAX_HOT=MAX_HOT, **instructions())
 
 
@@ -68,13 +67,13 @@ def count_entries(
     return Counted(shared, cursors, touched)
 
 
-def place_entries(counted: Counted, slots: int, one_hot: torch.Tensor, leave_room: bool) -> Entries:
+def place_entries(counted: Counted, slots: int, one_hot: torch.Tensor, most_blocks: int | None) -> Entries:
     """The second half, which gives the entries of all but the hot rows, and fills `one_hot`."""
     positions, cursors = len(one_hot), counted.cursors
     pairs = cursors.new_empty((positions * slots + 8, 2))
     KERNELS.launch(
         "place_entries",
-        min(blocks(positions, 32), FEW_BLOCKS) if leave_room else blocks(positions, 32),
+        min(blocks(positions, 32), most_blocks or positions),
         256,
         **counted.arguments,
         cursors=cursors,

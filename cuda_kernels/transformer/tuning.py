@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from cuda_kernels.runtime import graphs
+from cuda_kernels.runtime.streams import Fork
 from cuda_kernels.transformer.hot_rows import HotRows, uses_by_section
 from cuda_kernels.transformer.launch_config import LaunchConfig
 from cuda_kernels.transformer.lists import CudaLists, LaunchConfigs
@@ -22,6 +23,7 @@ BACKWARD = tuple(
 )
 HOT = (0, 128, 256, 384, 512, 768, 1024)
 SECTIONS = (4, 2, 8, 16)
+PLACE_BLOCKS = (None, 128, 64, 32)
 
 
 def fastest_configs(
@@ -35,13 +37,13 @@ def fastest_configs(
     def uses(sections: int) -> torch.Tensor:
         return uses_by_section(lists.lists, lists.counts, lists.order, len(table), sections)
 
-    def configs(forward: int, backward: int, hot: int, sections: int) -> LaunchConfigs:
+    def configs(forward: int, backward: int, hot: int, sections: int, place: int = 0) -> LaunchConfigs:
         hot_rows = HotRows(uses(SECTIONS[sections]), sizes[hot]) if sizes[hot] else None
-        return LaunchConfigs(FORWARD[forward], BACKWARD[backward], hot_rows)
+        return LaunchConfigs(FORWARD[forward], BACKWARD[backward], hot_rows, PLACE_BLOCKS[place])
 
     facts = (torch.cuda.get_device_name(device), table.shape, table.dtype, gradient_type, into.dtype, slots)
     options = (lists.parallel, lists.byte_rows, lists.order is None)
-    key = repr((*facts, positions.bit_length(), *options, FORWARD, BACKWARD, sizes, SECTIONS))
+    key = repr((*facts, positions.bit_length(), *options, FORWARD, BACKWARD, sizes, SECTIONS, PLACE_BLOCKS))
     path = _cache_folder() / f"launch-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     with contextlib.suppress(OSError, ValueError, IndexError, TypeError):
         return configs(*map(int, path.read_text().split()))
@@ -53,9 +55,17 @@ def fastest_configs(
         return times.index(min(times))
 
     def sort_and_go_backward() -> None:
-        lists.sort(len(table), alone=True)
+        lists.sort(len(table))
         lists.transformer_backward([gradients], [into])
-        lists.entries, lists.one_hot, lists.hot_bits = [], into.new_empty(0), into.new_empty(0)
+        lists.forget_sort()
+
+    def sort_and_go_forward() -> None:
+        lists.count(len(table))
+        with Fork(device, lists.parallel) as fork:
+            with fork.branch("lists"):
+                lists.sort(len(table))
+            lists.transformer_forward([table])
+        lists.forget_sort()
 
     forward = fastest([configs(i, 0, 0, 0) for i in range(len(FORWARD))], lambda: lists.transformer_forward([table]))
     gradients = into.new_ones((2, positions, into.shape[1]), dtype=gradient_type)
@@ -65,10 +75,13 @@ def fastest_configs(
     hot, sections = pairs[fastest([configs(0, 0, *pair) for pair in pairs], sort_and_go_backward)]
     backward = fastest([configs(0, i, hot, sections) for i in range(len(BACKWARD))], sort_and_go_backward)
     into.zero_()
+    gradients = into.new_empty(0)  # the forward pass needs as much memory again
+    candidates = [configs(forward, backward, hot, sections, i) for i in range(len(PLACE_BLOCKS))]
+    place = fastest(candidates, sort_and_go_forward)
     with contextlib.suppress(OSError):  # a read-only home costs a second at each start, nothing more
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{forward} {backward} {hot} {sections}\n")
-    return configs(forward, backward, hot, sections)
+        path.write_text(f"{forward} {backward} {hot} {sections} {place}\n")
+    return configs(forward, backward, hot, sections, place)
 
 
 def _cache_folder() -> Path:

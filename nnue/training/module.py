@@ -253,7 +253,8 @@ class NnueModule(pl.LightningModule):
 
     def _reread_weights(self) -> None:
         """The step reads a rounded copy, and callbacks may swap other weights in and out around a validation."""
-        self._train_step.parameters.copy.refresh()
+        if self._is_watched:
+            self._train_step.parameters.copy.refresh()
 
     # Getting the step ready
 

@@ -107,7 +107,7 @@ def test_hot_rows(positions, hot, sections, shuffled):
     passes = CudaLists(lists.contiguous(), lists.new_full((2, positions), 32), by_king=by_king)
     found = [torch.zeros(ROWS, 72, device=GPU), torch.zeros(ROWS - 9, 3, device=GPU)]
     uses = hot_rows.uses_by_section(passes.lists, passes.counts, passes.order, ROWS, sections)
-    passes.configs = LaunchConfigs(hot=hot_rows.HotRows(uses, hot))
+    passes.configs = LaunchConfigs(hot=hot_rows.HotRows(uses, hot), place_blocks=3 if shuffled else None)
     if shuffled:
         lists = lists.take_along_dim(order[..., None], dim=1)
     gradients = [whole_numbers(4, 2, positions, 72).bfloat16(), whole_numbers(4, 2, positions, 3).float()]
