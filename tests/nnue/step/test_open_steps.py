@@ -18,12 +18,13 @@ OPTIMIZERS = {"adamw": OptimizerSettings(), "rangerlite": OptimizerSettings("ran
 gpu = pytest.mark.gpu
 
 
-def built(name, width, size, device, optimizer="adamw", **compute):
+def built(name, width, size, device, optimizer="adamw", group=None, **compute):
     network = lively_network((engine if name in ENGINES else narrow)(name, width))
     pieces = network.tensors[f"features{len(network.architecture.features) - 1}_weight"]
-    pieces.weight.data[::2, 0] = 100  # at the limit, where the factor's past values count
+    # At the limit the factor's past values count. Many such weights would saturate the sums, and stop the factor.
+    pieces.weight.data[::41, :2] = torch.tensor([100, -100])
     compute = ComputeSettings("cuda", deterministic=True, **compute)
-    return TrainStep(network, size, device, optimizer=OPTIMIZERS[optimizer], compute=compute)
+    return TrainStep(network, size, device, optimizer=OPTIMIZERS[optimizer], compute=compute, group=group)
 
 
 def run(train_step, steps, leave_open):
@@ -62,6 +63,19 @@ def test_open_steps_give_the_same_bits(name, width, size, device, compute, optim
             run(plain, steps, leave_open=False), run(fast, steps, leave_open=True)
             assert not torch.equal(plain.parameters.weights, fast.parameters.weights)
             assert_same(plain, fast)
+
+
+def test_rows_that_only_another_rank_uses_do_not_wait(monkeypatch):
+    def add_another_ranks(buffer, group):
+        buffer[group["steps"] * 1001 :: 7919] += 0.5
+        group["steps"] += 1
+
+    monkeypatch.setattr("nnue.step.backends.cuda.optimizer.LARGE_TABLE", 1024)
+    monkeypatch.setattr("torch.distributed.all_reduce", add_another_ranks)
+    with emulated_kernels():
+        plain, fast = (built("akimbo", 4, 8, CPU, group={"steps": 0}) for _ in range(2))
+        assert fast.optimizer.rows_may_wait
+        assert_same(run(plain, range(5), leave_open=False), run(fast, range(5), leave_open=True))
 
 
 @gpu
