@@ -23,7 +23,7 @@ class LaunchConfigs(NamedTuple):
     backward: LaunchConfig = LaunchConfig(32, 8, words=2)
     hot: HotRows | None = None
     place_blocks: int | None = None
-    """The most blocks for the sort's second half. Few take longer, but leave the GPU to the forward pass meanwhile."""
+    """The most blocks for a `sort` after a `count`. Few take longer, but leave the GPU to the forward pass."""
 
 
 class CudaLists:
@@ -91,6 +91,7 @@ class CudaLists:
 
     def sort(self, rows: int) -> None:
         """Fill `entries` and `one_hot` too, for a table of so many rows. The backward pass needs them."""
+        most_blocks = self.configs.place_blocks if self._counted else None
         if not self._counted:
             self.count(rows)
         shape = (*self.counts.shape, 32 * self.hot_bits.shape[2])
@@ -98,7 +99,7 @@ class CudaLists:
         with Fork(self.lists.device, self.parallel) as fork:
             for perspective, counted in enumerate(self._counted):
                 with fork.branch(f"sort {perspective}", urgent=True):
-                    one_hot, most_blocks = self.one_hot[perspective], self.configs.place_blocks
+                    one_hot = self.one_hot[perspective]
                     self.entries.append(place_entries(counted, self.lists.shape[2], one_hot, most_blocks))
         self._counted = []
 

@@ -111,6 +111,7 @@ def test_hot_rows(positions, hot, sections, shuffled):
     if shuffled:
         lists = lists.take_along_dim(order[..., None], dim=1)
     gradients = [whole_numbers(4, 2, positions, 72).bfloat16(), whole_numbers(4, 2, positions, 3).float()]
+    passes.count(ROWS)
     sort_and_go_forward(passes, found)
     passes.transformer_backward(gradients, found)
     assert passes.one_hot.sum() > 0
