@@ -1,4 +1,4 @@
-// From the last layer's sums to the net's output, its loss, and the gradient of that layer's y. A lane takes a position.
+// From the last layer's sums to the net's output, its loss, and the gradient of that layer's y. A lane takes a seat.
 //
 // Macros:
 //     STACKS                     the number of buckets

@@ -157,7 +157,8 @@ update_rows(const Segment* __restrict__ segments, i64 count, i64 parts, i64 part
 #pragma unroll 1
             for (u32 i = COUNT * threadIdx.x; i < due_count * columns; i += COUNT * ROW_THREADS) {
                 auto [row, factor_row, debt] = due[i / columns];
-                move<decltype(zero)>(segment, row, factor_row, (i64)row * columns + i % columns, debt, *history, arrays);
+                i64 index = (i64)row * columns + i % columns;
+                move<decltype(zero)>(segment, row, factor_row, index, debt, *history, arrays);
             }
         };
         if (is_aligned(segment)) move_all(Vector<float, 4>{});

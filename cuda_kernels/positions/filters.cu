@@ -35,7 +35,7 @@
 #include "positions/exchange.cuh"
 
 constexpr int PIECE_COUNTS = 33, NO_SCORE = 32002, CERTAIN = 1 << 16;
-constexpr int TREE_SAMPLE = 1;  // stands for the piece count of an accepted search-tree record, as no board has one piece
+constexpr int TREE_SAMPLE = 1;  // the piece count of an accepted search-tree record, as no board has one piece
 constexpr int PLACEHOLDER_REACH = 1024, LAST_PLY = 240, LARGEST_SCORE = 4160, SIGMOID_SIZE = 6144, STRETCH = 20000;
 constexpr double LEAST_SHARE = 0.025, DISTRIBUTION_SHARE = 0.5;
 

@@ -38,7 +38,8 @@ KERNEL count_keys(const Record* __restrict__ records, i64 positions, const u8* _
     __syncthreads();
     if (position >= positions) return;
 #pragma unroll
-    for (int i = 0; i < 2; ++i) places[i * positions + position] = (counts[i * KEYS + key[i]] + rank[i]) * KEYS + key[i];
+    for (int i = 0; i < 2; ++i)
+        places[i * positions + position] = (counts[i * KEYS + key[i]] + rank[i]) * KEYS + key[i];
 }
 
 KERNEL place_positions(const int* __restrict__ totals, i64 positions, u32* places, int* order) {
