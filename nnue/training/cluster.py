@@ -1,5 +1,7 @@
 """Who launched a run's processes, and which device each of them has. Lightning's environments recognise launchers."""
 
+import atexit
+import gc
 import os
 import warnings
 from collections.abc import Iterator
@@ -59,8 +61,11 @@ class Cluster:
         try:
             yield ranks
         finally:
-            if dist.is_available() and dist.is_initialized() and not joined_before:
-                dist.destroy_process_group()
+            if dist.is_available() and dist.is_initialized():
+                # gloo's threads live until the Trainer is collected, and abort the process if Python shuts down first.
+                atexit.register(gc.collect)
+                if not joined_before:
+                    dist.destroy_process_group()
 
     def place(self, settings: RunSettings, notice: Notice) -> "Placement":
         first = choose_device(settings.accelerator, notice=notice)

@@ -24,11 +24,13 @@ OPTIONS = (
 COMMANDS = """
 import shlex, sys
 import torch.distributed
+import nnue.training.train  # first, as modules that it imports would keep a group that exists for good
 from nnue.cli.main import main
 
 torch.distributed.init_process_group("gloo")  # once for all the commands, which spares each its start
 for command in sys.argv[1:]:
     print(f"status {main(['train', *shlex.split(command)])}", flush=True)
+torch.distributed.destroy_process_group()
 """
 
 
