@@ -267,7 +267,7 @@ class NnueModule(pl.LightningModule):
         trainer = self.trainer
         if trainer.precision != "32-true":
             raise NnueError(f"the step chooses its own number formats, so precision={trainer.precision!r} cannot apply")
-        self.ranks = Ranks.of(trainer)
+        self.ranks, self._is_watched = Ranks.of(trainer), is_watched(self)
         self._meter = Meter(self.ranks.device)
         self._noise = torch.Generator(self.ranks.device)
         self.display.silent |= not self.ranks.leads
@@ -292,7 +292,6 @@ class NnueModule(pl.LightningModule):
         self._follow_trainer(self.trainer.estimated_stepping_batches, self.trainer.num_training_batches)
         if self.stage.end == ENDLESS and 0 < self.stage.settings.stage.fake_quant_final_share < 1:
             raise NnueError("fake_quant_final_share needs the run's length: set steps, or the Trainer's max_steps")
-        self._is_watched = is_watched(self)
         self._set_lr()
         state.restore_random_state(self)
 

@@ -1,4 +1,4 @@
-"""Whether anything in a fit might read or change the network's weights between two steps."""
+"""Whether anything under a Trainer might read or change the network's weights between two steps."""
 
 import pytorch_lightning as pl
 from pytorch_lightning import callbacks

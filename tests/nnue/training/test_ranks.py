@@ -24,7 +24,7 @@ OPTIONS = (
 COMMANDS = """
 import shlex, sys
 import torch.distributed
-import nnue.training.train  # first, as modules that it imports would keep a group that exists for good
+import nnue.training.train  # first, as its imports would hold on to any group that exists already
 from nnue.cli.main import main
 
 torch.distributed.init_process_group("gloo")  # once for all the commands, which spares each its start

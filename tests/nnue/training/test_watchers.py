@@ -41,6 +41,22 @@ def test_only_an_unwatched_step_stays_open(games, spy, options, stays_open):
     assert seen == [stays_open]
 
 
+@pytest.mark.parametrize("callbacks", [[], [pl.callbacks.LambdaCallback()]], ids=["alone", "a callback"])
+def test_a_run_sees_the_callbacks_that_it_is_given(tiny, spy, callbacks):
+    seen = []
+    spy.after[3] = lambda train_step: seen.append(train_step._is_open)
+    tiny("run", steps=5, callbacks=callbacks)
+    assert seen == [not callbacks]
+
+
+def test_a_later_trainers_callbacks_count_too(games):
+    module, run = fit(games)
+    run()
+    later = pl.Trainer(accelerator="cpu", logger=False, callbacks=[pl.callbacks.LambdaCallback()])
+    later.validate(module, nnue.NnueDataModule(games, **DATA | {"validation_size": 8}), verbose=False)
+    assert module._is_watched
+
+
 def test_a_fit_that_fails_in_an_open_step_leaves_the_weights_of_that_step(games, spy, monkeypatch):
     def fail(_):
         raise OSError
