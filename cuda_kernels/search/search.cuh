@@ -145,26 +145,27 @@ DEVICE void list(Slot& slot) {
     int table_move = node.table_move, killer = node.killer;
     u64 diagonal = bishop_attacks(king, occupied(at.board)), straight = rook_attacks(king, occupied(at.board));
     u64 by_pawn = attacks(PAWN, at.turn ^ 1, king, 0), by_knight = attacks(KNIGHT, WHITE, king, 0);
-    auto ranked = [&](int move) -> u32 {
+    auto ranked = [&](int move, int history) -> u32 {  // with no branches, which each lane would take on its own
         int type = type_at(at.board, origin_of(move)), victim = victim_of(at.board, move);
-        int history = history_of(slot, at, move);
-        u64 checks = type == PAWN ? by_pawn : type == KNIGHT ? by_knight : 0;
-        checks |= (type == BISHOP || type == QUEEN ? diagonal : 0) | (type == ROOK || type == QUEEN ? straight : 0);
-        u32 order = move == table_move              ? FROM_TABLE
-                    : move >> 14 == PROMOTION       ? (move & 3) == 3 ? CAPTURE + 64 + victim : UNDERPROMOTION
-                    : victim                        ? CAPTURE + 8 * victim - type
-                    : checks & bit(target_of(move)) ? CHECKING
-                    : move == killer                ? KILLER
-                                                    : QUIET + history;
-        return order << 16 | move;
+        auto where = [&](u64 squares, int types) { return (int)(squares >> target_of(move) & 1) * types; };
+        int checkers = where(by_pawn, 1 << PAWN) + where(by_knight, 1 << KNIGHT) +
+                       where(diagonal, 1 << BISHOP | 1 << QUEEN) + where(straight, 1 << ROOK | 1 << QUEEN);
+        int order = QUIET + history, promoting = (move & 3) == 3 ? CAPTURE + 64 + victim : UNDERPROMOTION;
+        if (move == killer) order = KILLER;
+        if (checkers >> type & 1) order = CHECKING;
+        if (victim) order = CAPTURE + 8 * victim - type;
+        if (move >> 14 == PROMOTION) order = promoting;
+        if (move == table_move) order = FROM_TABLE;
+        return (u32)order << 16 | move;
     };
     for (int i = first; i < end; i += TOGETHER) {
-        u32 some[TOGETHER];
+        int some[TOGETHER], histories[TOGETHER];
 #pragma unroll
-        for (int j = 0; j < TOGETHER; ++j) some[j] = ranked(moves[min(i + j, end - 1)]);
+        for (int j = 0; j < TOGETHER; ++j) some[j] = moves[min(i + j, end - 1)];
 #pragma unroll
-        for (int j = 0; j < TOGETHER; ++j)
-            if (i + j < end) moves[i + j] = some[j];
+        for (int j = 0; j < TOGETHER; ++j) histories[j] = history_of(slot, at, some[j]);
+#pragma unroll
+        for (int j = 0; j < TOGETHER; ++j) moves[min(i + j, end - 1)] = ranked(some[j], histories[j]);
     }
     game.phase = NEXT;
 }
@@ -187,8 +188,9 @@ DEVICE void next_move(Slot& slot) {
     u32* moves = slot.memory.moves;
     int next = node.next, end = node.end, depth = node.depth, alpha = node.alpha, tried = node.tried, move, order;
     bool prunes = game.top && node.best > -WON, check = node.check, wide = node.wide;
-    for (;; ++next) {
+    for (int picks = 0;; ++next, ++picks) {
         if (next == end) return give(game, node.best, LEAVE);
+        if (picks == PICKS_A_TURN) return void(node.next = next);
         u32 picked = pick(moves, next, end);
         move = picked & 0xffff, order = picked >> 16;
         if (prunes && !depth) {

@@ -19,7 +19,7 @@ from cuda_kernels.transformer.sorting import MAX_ENTRIES, Counted, Entries, coun
 class LaunchConfigs(NamedTuple):
     """How both passes run, and which rows the backward pass takes as a matrix product."""
 
-    forward: LaunchConfig = LaunchConfig(32, 8)
+    forward: LaunchConfig = LaunchConfig(32, 4, threads=64, spans=2)
     backward: LaunchConfig = LaunchConfig(32, 8, words=2)
     hot: HotRows | None = None
     place_blocks: int | None = None

@@ -20,7 +20,7 @@ from nnue.play.limits import Limits
 from nnue.play.state import ENTRY, GAME, IDLE, MEMORY, NODE, OVER, RULES, STACK, START, TRANSCRIPT, WAIT
 from nnue.play.twin import games as twin
 
-SLOTS_PER_MULTIPROCESSOR, SLOTS_ON_CPU = 512, 512
+SLOTS_PER_MULTIPROCESSOR, SLOTS_ON_CPU = 1024, 512
 SMALLEST_BATCH = 1024  # on a GPU, fewer take no less time
 
 
@@ -45,7 +45,7 @@ class Pace(NamedTuple):
     """In one `run`, which is one CUDA graph."""
 
 
-KERNEL_PACE, TWIN_PACE = Pace(groups=3, turns=3, rounds=8), Pace(groups=1, turns=64, rounds=4)
+KERNEL_PACE, TWIN_PACE = Pace(groups=3, turns=2, rounds=8), Pace(groups=1, turns=64, rounds=4)
 
 
 class Played(NamedTuple):
@@ -65,7 +65,7 @@ class Arena:
     """Has room for `games` at once, or for as many as suit the device. With two nets, each game is between them."""
 
     def __init__(self, evaluators: Sequence[Evaluator], rules: Rules, games: int, pace: Pace | None = None) -> None:
-        self.evaluators, self.device, nets = evaluators, evaluators[0].device, len(evaluators)
+        self.evaluators, self.rules, self.device, nets = evaluators, rules, evaluators[0].device, len(evaluators)
         self._kernels = kernel.game_kernels(state.MACROS) if evaluators[0].uses_kernels else None
         self.pace = pace = pace or (KERNEL_PACE if self._kernels else TWIN_PACE)
         sizes = {

@@ -13,7 +13,7 @@ from nnue.engine.openings import Book
 from nnue.play.arena import Arena, Played
 from nnue.play.state import IDLE
 
-RUNS_ON_GPU, RUNS_ON_CPU = 32, 4  # between two looks at the games
+FEWEST_RUNS, MOST_RUNS, RUNS_ON_CPU = 32, 96, 4  # between two looks at the games, for which a GPU waits
 
 
 def midgame_book(size: int = 4096) -> Book:
@@ -47,12 +47,14 @@ class Games:
         Once `stop` is set, the games that have finished ahead of an earlier one follow too.
         """
         arena, ahead, delivered = self.arena, dict[int, Played](), 0
+        two_moves = min(max(2 * arena.rules.limits.nodes // arena.pace.rounds, FEWEST_RUNS), MOST_RUNS)
+        runs = two_moves if arena.device.type == "cuda" else RUNS_ON_CPU
         while not (stop and stop.is_set()):
             self.begin(wanted())
             if self.begun == self.finished:
                 break
             arena.fit_batch()
-            for _ in range(RUNS_ON_GPU if arena.device.type == "cuda" else RUNS_ON_CPU):
+            for _ in range(runs):
                 arena.run()
             while delivered in ahead:  # while the GPU works
                 yield ahead.pop(delivered)

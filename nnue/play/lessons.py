@@ -20,7 +20,7 @@ from data_loader.position.record import WORDS, Records
 from data_loader.position.tensors import as_tensor, column
 from data_loader.stream.order import mix, shuffle_keys
 from nnue.engine.openings import PLIES_WITHOUT_BOOK
-from nnue.play.arena import KERNEL_PACE, Arena, Rules
+from nnue.play.arena import KERNEL_PACE, Arena, Pace, Rules
 from nnue.play.games import midgame_book
 from nnue.play.limits import Limits
 from nnue.play.teacher import Teacher
@@ -28,6 +28,7 @@ from nnue.play.teacher import Teacher
 SLOTS_ON_GPU, SLOTS_ON_CPU = 65536, 512
 LIMITS = Limits(depth=1, nodes=200)  # short searches make for many different positions
 LOOKS, ROUNDS_A_LOOK = 192, 2  # in a pool. A slot's positions in neighbouring rounds are much alike.
+TURNS = 3  # in a round: enough for most slots to ask, as the batch has a place for each
 MIDGAME_PLIES = 3  # random ones, after a position from the bundled sample
 PIECE_COUNTS = 30  # from 3 to 32
 
@@ -46,7 +47,7 @@ class Lessons:
     def __init__(self, teacher: Teacher, seed: int) -> None:
         self._teacher, self._seed, evaluator = teacher, seed, teacher.evaluator
         slots, groups = (SLOTS_ON_GPU, KERNEL_PACE.groups) if evaluator.uses_kernels else (SLOTS_ON_CPU, 1)
-        pace = KERNEL_PACE._replace(groups=groups, rounds=ROUNDS_A_LOOK)
+        pace = Pace(groups, TURNS, ROUNDS_A_LOOK)
         self._arena = Arena([evaluator], Rules(LIMITS, seed), slots, pace)
         self.slots, self.device = len(self._arena.games), evaluator.device
         self._openings = as_tensor(_openings()).to(self.device)

@@ -17,6 +17,8 @@ from data_loader.position.board import (
     ONE,
     PAWN,
     PROMOTION,
+    QUEEN,
+    ROOK,
     Board,
     Squares,
     attacks,
@@ -43,6 +45,8 @@ routine = jit(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 inner = jit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True, _nrt=False)
 
 DARK_SQUARES = np.uint64(0xAA55AA55AA55AA55)
+FILE_A, FILE_H = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+RANK_3, RANK_6, RANK_STEP = np.uint64(0xFF << 16), np.uint64(0xFF << 40), np.uint64(8)
 
 
 @inner
@@ -75,13 +79,22 @@ def _stretch(a: int, b: int) -> Squares:
 
 
 @inner
-def _unattacked(board: Board, squares: Squares, colour: int, present: Squares) -> Squares:
-    """Those of `squares` that no piece of `colour` attacks, if only the pieces on `present` are left."""
-    left = squares
-    while left:
-        if attackers_of(board, lowest(left), present) & side(board, colour):
-            squares ^= bit(lowest(left))
-        left &= left - ONE
+def _forward(squares: Squares, colour: int) -> Squares:
+    return squares >> RANK_STEP if colour else squares << RANK_STEP
+
+
+@inner
+def _moving_like(board: Board, kind: int) -> Squares:
+    """The pieces of a kind, where a queen counts as a bishop and as a rook."""
+    return of_type(board, kind) | (of_type(board, QUEEN) if kind in (BISHOP, ROOK) else NOWHERE)
+
+
+@inner
+def _attacked_by(board: Board, colour: int, blockers: Squares) -> Squares:
+    squares, pieces = NOWHERE, side(board, colour)
+    while pieces:
+        squares |= attacks(type_at(board, lowest(pieces)), colour, lowest(pieces), blockers)
+        pieces &= pieces - ONE
     return squares
 
 
@@ -96,28 +109,39 @@ def _add(moves: np.ndarray, end: int, code: int, targets: Squares) -> int:
 
 
 @inner
-def _constraints(board: Board, turn: int, king: int) -> tuple[Squares, Squares]:
-    """The squares on which a piece other than the king answers every check, and the pinned pieces."""
+def _add_pawns(moves: np.ndarray, end: int, step: int, targets: Squares, every: bool) -> int:
+    """Put the moves of the pawns that stand `step` squares before the targets, with the promotions last."""
+    while targets:
+        target = lowest(targets & ~BACK_RANKS or targets)
+        if has(BACK_RANKS, target):
+            for piece in range(0 if every else 3, 4):
+                end = _add(moves, end, PROMOTION << 14 | target - step << 8 | piece, bit(target))
+        else:
+            end = _add(moves, end, NORMAL << 14 | target - step << 8, bit(target))
+        targets ^= bit(target)
+    return end
+
+
+@inner
+def _constraints(board: Board, turn: int, king: int) -> tuple[Squares, Squares, Squares]:
+    """The squares on which a piece other than the king answers every check, and the diagonal and straight pins.
+
+    A pin is its line, from beside the king up to and including the slider.
+    """
     own, enemy = side(board, turn), side(board, turn ^ 1)
     leapers = enemy & attackers_of(board, king, occupied(board)) & (of_type(board, PAWN) | of_type(board, KNIGHT))
     allowed = ~NOWHERE if not leapers else leapers if popcount(leapers) == 1 else NOWHERE
-    pinned, sliders = NOWHERE, sliding_checkers(board, turn, enemy)
+    pins, sliders = NOWHERE, sliding_checkers(board, turn, enemy)
     while sliders:
         slider = bit(lowest(sliders))
         between = _shared_line(king, lowest(sliders), bit(king) | slider)
         if not between & own:
             allowed &= between | slider
         if popcount(between & own) == 1:
-            pinned |= between & own
+            pins |= between | slider
         sliders ^= slider
-    return allowed, pinned
-
-
-@inner
-def _pushes(origin: int, turn: int, everyone: Squares) -> Squares:
-    step = -8 if turn else 8
-    one = bit(origin + step) & ~everyone
-    return one | bit(origin + 2 * step) & ~everyone if one and origin >> 3 == (6 if turn else 1) else one
+    straight = pins & rook_attacks(king, NOWHERE)
+    return allowed, pins ^ straight, straight
 
 
 @routine
@@ -125,40 +149,45 @@ def list_moves(at: Any, every: bool, moves: np.ndarray, end: int) -> int:
     """Put the legal moves at `end`, or without `every` the captures and promotions to a queen. Return the new end."""
     board, turn = board_of(at), wide(at["turn"])
     everyone, own, enemy = occupied(board), side(board, turn), side(board, turn ^ 1)
-    king, wanted = lowest(of_type(board, KING) & own), ~own if every else enemy
-    allowed, pinned = _constraints(board, turn, king)
+    king, wanted, ahead = lowest(of_type(board, KING) & own), ~own if every else enemy, -8 if turn else 8
+    allowed, diagonal, straight = _constraints(board, turn, king)
 
-    pieces = own ^ bit(king)
-    while pieces:
-        origin = lowest(pieces)
-        pieces &= pieces - ONE
-        kind = type_at(board, origin)
-        targets = attacks(kind, turn, origin, everyone) & wanted
-        if kind == PAWN:
-            targets = targets & enemy | _pushes(origin, turn, everyone) & (wanted | BACK_RANKS)
-        targets &= allowed & _shared_line(king, origin, NOWHERE) if has(pinned, origin) else allowed
-        while kind == PAWN and targets & BACK_RANKS:
-            for piece in range(0 if every else 3, 4):
-                end = _add(moves, end, PROMOTION << 14 | origin << 8 | piece, bit(lowest(targets)))
-            targets &= targets - ONE
-        end = _add(moves, end, NORMAL << 14 | origin << 8, targets)
+    pawns = own & of_type(board, PAWN)
+    free, pinned = _forward(pawns & ~(diagonal | straight), turn), _forward(pawns & diagonal, turn)  # in front of them
+    one = (free | _forward(pawns & straight, turn) & straight) & ~everyone
+    for step, targets in (
+        (ahead, one),
+        (2 * ahead, _forward(one & (RANK_6 if turn else RANK_3), turn) & ~everyone),
+        (ahead - 1, enemy & ~FILE_H & (free >> ONE | pinned >> ONE & diagonal)),
+        (ahead + 1, enemy & ~FILE_A & (free << ONE | pinned << ONE & diagonal)),
+    ):
+        end = _add_pawns(moves, end, step, targets & allowed & (wanted | BACK_RANKS), every)
+
+    for kind, along in ((KNIGHT, NOWHERE), (BISHOP, diagonal), (ROOK, straight)):
+        pieces = own & ~((diagonal | straight) ^ along) & _moving_like(board, kind)
+        while pieces:
+            origin = lowest(pieces)
+            targets = attacks(kind, turn, origin, everyone) & wanted & allowed
+            end = _add(moves, end, NORMAL << 14 | origin << 8, targets & along if has(along, origin) else targets)
+            pieces &= pieces - ONE
 
     passed = wide(at["en_passant"])
-    takers = attacks(PAWN, turn ^ 1, passed, everyone) & of_type(board, PAWN) & own if passed else NOWHERE
+    takers = attacks(PAWN, turn ^ 1, passed, everyone) & pawns if passed else NOWHERE
     while takers:
-        if _unattacked(board, bit(king), turn ^ 1, everyone ^ bit(lowest(takers)) ^ bit(passed) ^ bit(passed ^ 8)):
+        if not attackers_of(board, king, everyone ^ bit(lowest(takers)) ^ bit(passed) ^ bit(passed ^ 8)) & enemy:
             end = _add(moves, end, EN_PASSANT << 14 | lowest(takers) << 8, bit(passed))
         takers &= takers - ONE
 
-    steps = _unattacked(board, attacks(KING, turn, king, everyone) & wanted, turn ^ 1, everyone ^ bit(king))
-    end = _add(moves, end, NORMAL << 14 | king << 8, steps)
+    attacked = _attacked_by(board, turn ^ 1, everyone ^ bit(king))
+    end = _add(moves, end, NORMAL << 14 | king << 8, attacks(KING, turn, king, everyone) & wanted & ~attacked)
 
+    # In Chess960 the rook may be all that shields the king's path, and then it is pinned.
     home = 56 * turn
     for rook in range(home, home + 8 * every):
         if wide(at["castling"]) >> 8 * turn + rook - home & 1:
             others, path = everyone ^ bit(king) ^ bit(rook), _stretch(king, home + (6 if rook > king else 2))
             blocked = others & (path | _stretch(rook, home + (5 if rook > king else 3)))
-            if not blocked and _unattacked(board, path, turn ^ 1, others) == path:
+            if not (blocked or attacked & path or has(straight, rook)):
                 end = _add(moves, end, CASTLING << 14 | king << 8, bit(rook))
     return end
 

@@ -24,7 +24,7 @@ BOOK = Book(
     ],
     plies=3,
 )
-DIGEST = "06943398337bf557"  # of the twin's games in `digest`; it changes with any change to the search
+DIGEST = "641d3f0fb20234ea"  # of the twin's games in `digest`; it changes with any change to the search
 
 
 def digest(games):
