@@ -23,15 +23,8 @@ from nnue.play.games import Games, midgame_book
 from nnue.play.limits import DEFAULT_NODES, Limits
 
 GPU = torch.device("cuda", 0)
-WARM_UP = 0.4  # seconds, in which the tables fill and the batch finds its size
-SWEEP = [
-    (512, Pace(3, 2, 8)),
-    (512, Pace(3, 5, 8)),
-    (512, Pace(1, 3, 8)),
-    (512, Pace(6, 3, 8)),
-    (256, Pace(3, 3, 8)),
-    (1024, Pace(3, 3, 8)),
-]
+WARM_UP = 1  # second, in which the tables fill and the batch finds its size
+SWEEP = [(1536, Pace(3, 1, 8)), (1536, Pace(3, 3, 8)), (1536, Pace(2, 2, 8)), (768, KERNEL_PACE), (2048, KERNEL_PACE)]
 
 
 def speed(evaluator, book, limits, pace, seconds, slots=2**20):
@@ -40,7 +33,7 @@ def speed(evaluator, book, limits, pace, seconds, slots=2**20):
     marks, stop = [], threading.Event()
 
     def wanted():
-        evaluations = int(games.arena.games["evaluations"].sum())
+        evaluations = games.arena.evaluations()
         now = time.perf_counter()
         if evaluations:
             marks.append((now, evaluations, games.finished_plies + int(games.running_plies.sum())))
@@ -52,7 +45,7 @@ def speed(evaluator, book, limits, pace, seconds, slots=2**20):
         pass
     first = next((mark for mark in marks[:-1] if mark[0] >= marks[0][0] + WARM_UP), marks[-2])
     took, evaluations, positions = (end - start for start, end in zip(first, marks[-1], strict=True))
-    return len(games.arena.games), evaluations / took, positions / took
+    return games.arena.slots, evaluations / took, positions / took
 
 
 def main():
@@ -73,10 +66,10 @@ def main():
         rates = f"{evaluations / 1e6:.2f} M evaluations/s, {plies / 1e3:,.1f} k positions/s"
         print(f"{slots:,} games at once, {pace}: {rates}", flush=True)
 
-    report(KERNEL_PACE, 1.5)
+    report(KERNEL_PACE, 3)
     report(KERNEL_PACE, 0.3, slots=384)
     for arena.SLOTS_PER_MULTIPROCESSOR, pace in SWEEP * flags.sweep:
-        report(pace, 0.5)
+        report(pace, 2)
 
 
 if __name__ == "__main__":

@@ -91,14 +91,14 @@ advance_games(const Rules* __restrict__ rules, i64 slots, i64 batch, i64 turns, 
               Memory* memories, Entry* tables, Transcript* transcripts, Record* requests,
               const int* __restrict__ values, int* asked) {
     i64 i = thread_id();
-    if (i >= slots) return;
+    if (i >= slots || games[i].phase == IDLE || games[i].phase == OVER) return;
     Entry* table = tables + i * rules->nets * rules->entries;
     Slot slot = {*rules, games[i], stacks + i * STACK, memories[i], table, transcripts[i]};
     Game& game = slot.game;
     if (game.phase == START) start(slot);
     if (game.phase == WAIT) take_value(slot, values[net_of(slot) * slots + game.ticket], rules->scales[net_of(slot)]);
 #pragma unroll 1
-    for (int turn = 0; turn < turns && game.phase != ASK && game.phase != OVER && game.phase != IDLE; ++turn) {
+    for (int turn = 0; turn < turns && game.phase != ASK && game.phase != OVER; ++turn) {
         if (game.phase == DECIDE) decide(slot);
         if (game.phase == LIST) list(slot);
         if (game.phase == JUDGE) judge(slot);

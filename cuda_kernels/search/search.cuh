@@ -188,9 +188,8 @@ DEVICE void next_move(Slot& slot) {
     u32* moves = slot.memory.moves;
     int next = node.next, end = node.end, depth = node.depth, alpha = node.alpha, tried = node.tried, move, order;
     bool prunes = game.top && node.best > -WON, check = node.check, wide = node.wide;
-    for (int picks = 0;; ++next, ++picks) {
+    for (;; ++next) {
         if (next == end) return give(game, node.best, LEAVE);
-        if (picks == PICKS_A_TURN) return void(node.next = next);
         u32 picked = pick(moves, next, end);
         move = picked & 0xffff, order = picked >> 16;
         if (prunes && !depth) {

@@ -17,10 +17,10 @@ from nnue.errors import NnueError
 from nnue.play import state
 from nnue.play.evaluator import Evaluator
 from nnue.play.limits import Limits
-from nnue.play.state import ENTRY, GAME, IDLE, MEMORY, NODE, OVER, RULES, STACK, START, TRANSCRIPT, WAIT
+from nnue.play.state import ASK, ENTRY, GAME, IDLE, MEMORY, NODE, OVER, RULES, STACK, START, TRANSCRIPT, WAIT
 from nnue.play.twin import games as twin
 
-SLOTS_PER_MULTIPROCESSOR, SLOTS_ON_CPU = 1024, 512
+SLOTS_PER_MULTIPROCESSOR, SLOTS_ON_CPU = 1536, 512
 SMALLEST_BATCH = 1024  # on a GPU, fewer take no less time
 
 
@@ -61,6 +61,21 @@ class Played(NamedTuple):
     ending: int
 
 
+class Ended(NamedTuple):
+    """Finished games as they come from their slots."""
+
+    games: np.ndarray
+    transcripts: np.ndarray
+
+    def played(self) -> list[Played]:
+        starts, plies = self.transcripts["start"].copy(), self.transcripts["plies"]
+        outcomes = self.games[["number", "plies", "result", "ending"]].tolist()
+        return [
+            Played(number, starts[i : i + 1], plies[i, :count].copy(), result, ending)
+            for i, (number, count, result, ending) in enumerate(outcomes)
+        ]
+
+
 class Arena:
     """Has room for `games` at once, or for as many as suit the device. With two nets, each game is between them."""
 
@@ -76,11 +91,12 @@ class Arena:
             "transcripts": TRANSCRIPT.itemsize,
         }
         self._width = width = blocks(min(games, self._capacity(sum(sizes.values()))), pace.groups)
-        self.games = np.zeros(pace.groups * width, GAME)
-        """Each slot's state, as of the last `collect` or `begin`."""
+        self.slots = pace.groups * width
+        self._is_free = np.ones(self.slots, bool)
+        self._in_turn = np.arange(self.slots).reshape(pace.groups, -1).T.ravel()
 
         zeros = partial(torch.zeros, device=self.device, dtype=torch.int32)
-        self._slots = {name: zeros((len(self.games), size // 4)) for name, size in sizes.items()}
+        self._slots = {name: zeros((self.slots, size // 4)) for name, size in sizes.items()}
         self._values, self._asked = zeros((pace.groups, nets, width)), zeros((pace.groups, nets))
         # A batch may be longer than its requests, so it must never hold anything but positions.
         self._requests = self._upload(from_fens("4k3/8/8/8/8/8/8/4K3 w - - 0 1")).repeat(pace.groups, nets, width, 1)
@@ -95,27 +111,33 @@ class Arena:
             )
             for group in range(pace.groups)
         ]
-        self._batch, self._demand = width, 0.0  # for each group and net: the requests that are served, and those made
+        self._batch, self._asking = width, 0.5  # the requests served for each group and net; a game's chance to ask
         self._recording: graphs.Recording | None = None
 
     @property
     def free(self) -> int:
-        return int((self.games["phase"] == IDLE).sum())
+        return int(self._is_free.sum())
+
+    def of_running(self, field: str) -> np.ndarray:
+        """A field of `GAME`, for each slot that is not free."""
+        return self._column(field).cpu().numpy()[~self._is_free]
+
+    def evaluations(self) -> int:
+        return int(self._column("evaluations").sum())
 
     def begin(self, numbers: np.ndarray, starts: Records, random_plies: np.ndarray) -> None:
         """Put games in free slots, evenly over the groups. Each first makes its random moves, seeded by its number."""
         if not len(numbers):
             return
-        in_turn = np.arange(len(self.games)).reshape(self.pace.groups, -1).T.ravel()
-        slots = in_turn[self.games["phase"][in_turn] == IDLE][: len(numbers)]
+        slots = self._in_turn[self._is_free[self._in_turn]][: len(numbers)]
         games = np.zeros(len(slots), GAME)
         games["number"], games["phase"], games["random_plies"] = numbers, START, random_plies
-        games["evaluations"] = self.games["evaluations"][slots]
-        self.games[slots] = games
+        self._is_free[slots] = False
         places = torch.from_numpy(slots).to(self.device)
+        evaluations = self._column("evaluations")[places]
         self._slots["games"].view(torch.int64)[places] = self._upload(games)
+        self._column("evaluations")[places] = evaluations
         self._slots["transcripts"].view(torch.int64)[places, :WORDS] = self._upload(starts)
-        self._demand += len(slots) / self._asked.numel()
 
     def restart(self, first_number: int, starts: torch.Tensor, random_plies: torch.Tensor) -> None:
         """Put a new game in every slot, whatever it holds. Unlike `begin`, this does not involve the host."""
@@ -125,15 +147,17 @@ class Arena:
         self._column("random_plies").copy_(random_plies)
         self._slots["transcripts"].view(torch.int64)[:, :WORDS] = starts
 
-    def standing(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """For each slot: its game's position, and whether that game has made a move and is not over."""
+    def standing(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """For each slot: its game's position and last score, and whether that game has made a move and is not over."""
         positions = self._slots["stacks"].view(torch.int64)[:, :WORDS].clone()
-        return positions, (self._column("plies") > 0) & (self._column("phase") != OVER)
+        return positions, self._column("score"), (self._column("plies") > 0) & (self._column("phase") != OVER)
 
     def fit_batch(self) -> None:
         """Make the batch a little smaller than the demand, so that it is full. A game that is left out asks again."""
-        batch = min(max(int(0.9 * self._demand), SMALLEST_BATCH), self._width)
-        if self._kernels and batch != self._batch and not 0.95 <= self._demand / self._batch <= 1.25:
+        demand = self._asking * (self.slots - self.free) / self._asked.numel()
+        batch = min(max(int(0.96 * demand), SMALLEST_BATCH), self._width)
+        fits = batch == self._batch or 0.88 * demand <= self._batch <= demand + SMALLEST_BATCH / 2
+        if self._kernels and not fits:
             self.synchronise()  # the graph may not go while it runs
             self._batch, self._recording = batch, None
 
@@ -146,22 +170,17 @@ class Arena:
         if graphs.possible(self.device):
             self._recording = graphs.Recording(self._rounds, self.device)
 
-    def collect(self) -> list[Played]:
+    def collect(self) -> Ended:
         """Wait for the queued rounds. Return the games that have ended, and free their slots."""
-        self.games = self._slots["games"].to("cpu", copy=True).numpy().view(GAME)[:, 0]
-        self._demand = float(self._asked.sum()) / self._asked.numel()
-        slots = np.flatnonzero(self.games["phase"] == OVER)
-        places = torch.from_numpy(slots).to(self.device)
-        transcripts = self._slots["transcripts"][places].cpu().numpy().view(TRANSCRIPT).reshape(-1)
-        starts, plies = transcripts["start"].copy(), transcripts["plies"]
-        self.games["phase"][slots] = IDLE
-        self._column("phase").index_fill_(0, places, IDLE)
-        return [
-            Played(number, starts[i : i + 1], plies[i, :count].copy(), result, ending)
-            for i, (number, count, result, ending) in enumerate(
-                self.games[["number", "plies", "result", "ending"]][slots].tolist()
-            )
-        ]
+        phases = self._column("phase")
+        places = (phases == OVER).nonzero()[:, 0]
+        games, transcripts = (self._slots[name][places].cpu().numpy() for name in ("games", "transcripts"))
+        phases.index_fill_(0, places, IDLE)
+        self._is_free[places.cpu().numpy()] = True
+        # In the long run, games that are left out only stand in line, and the others ask as often as they are served.
+        served, left_out = (int((phases == phase).sum()) for phase in (WAIT, ASK))
+        self._asking = (served + 1) / (self.slots - self.free - left_out + 1)
+        return Ended(games.view(GAME).reshape(-1), transcripts.view(TRANSCRIPT).reshape(-1))
 
     def evaluated(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """For each slot of an arena with one net: a position, its value, and whether the last round evaluated it."""

@@ -11,7 +11,6 @@ from data_loader.position.fen import from_fens
 from data_loader.position.notation import format_fens
 from nnue.engine.openings import Book
 from nnue.play.arena import Arena, Played
-from nnue.play.state import IDLE
 
 FEWEST_RUNS, MOST_RUNS, RUNS_ON_CPU = 32, 96, 4  # between two looks at the games, for which a GPU waits
 
@@ -31,7 +30,7 @@ class Games:
     @property
     def running_plies(self) -> np.ndarray:
         """How far each running game has come."""
-        return self.arena.games["plies"][self.arena.games["phase"] != IDLE]
+        return self.arena.of_running("plies")
 
     def begin(self, count: int) -> None:
         """Begin so many more games, as far as there are free slots."""
@@ -49,6 +48,7 @@ class Games:
         arena, ahead, delivered = self.arena, dict[int, Played](), 0
         two_moves = min(max(2 * arena.rules.limits.nodes // arena.pace.rounds, FEWEST_RUNS), MOST_RUNS)
         runs = two_moves if arena.device.type == "cuda" else RUNS_ON_CPU
+        ended = arena.collect()
         while not (stop and stop.is_set()):
             self.begin(wanted())
             if self.begun == self.finished:
@@ -56,11 +56,12 @@ class Games:
             arena.fit_batch()
             for _ in range(runs):
                 arena.run()
-            while delivered in ahead:  # while the GPU works
+            ahead |= {game.number: game for game in ended.played()}  # while the GPU works
+            while delivered in ahead:
                 yield ahead.pop(delivered)
                 delivered += 1
-            for game in arena.collect():
-                ahead[game.number] = game
-                self.finished += 1
-                self.finished_plies += len(game.plies)
+            ended = arena.collect()
+            self.finished += len(ended.games)
+            self.finished_plies += int(ended.games["plies"].sum())
+        ahead |= {game.number: game for game in ended.played()}
         yield from (ahead[number] for number in sorted(ahead))

@@ -3,6 +3,9 @@
 A pool is a function of its number and of the position in each slot at its start, which is all that a checkpoint need
 hold. For that, each pool begins its games anew where the last one left them, with empty tables, and the arena's batch
 is never cut short: every slot then asks for the same positions in the same rounds, on any device.
+
+So shallow a search blunders, and left alone few games would reach a level ending. So a game that has become lopsided
+mostly goes back to where it stood at the start of the pool, and tries a random move.
 """
 
 from collections.abc import Callable
@@ -27,9 +30,11 @@ from nnue.play.teacher import Teacher
 
 SLOTS_ON_GPU, SLOTS_ON_CPU = 65536, 512
 LIMITS = Limits(depth=1, nodes=200)  # short searches make for many different positions
-LOOKS, ROUNDS_A_LOOK = 192, 2  # in a pool. A slot's positions in neighbouring rounds are much alike.
+ROUNDS = 192  # in a pool
 TURNS = 3  # in a round: enough for most slots to ask, as the batch has a place for each
 MIDGAME_PLIES = 3  # random ones, after a position from the bundled sample
+LOPSIDED = (400, 400, 800, 1600)  # the score at which a game counts as that, for the slots in turn
+STALE_CLOCK, TRIES = 40, 8  # so does a game with so many reversible plies; how often one goes back, on average
 PIECE_COUNTS = 30  # from 3 to 32
 
 
@@ -37,8 +42,8 @@ class Starts(NamedTuple):
     """Where each slot's game stands at the start of a pool."""
 
     positions: Tensor
-    goes_on: Tensor
-    """Elsewhere a new game begins."""
+    random_plies: Tensor
+    """To make first: none if the game goes on, one if it has gone back, and more in a new game."""
 
 
 class Lessons:
@@ -47,42 +52,51 @@ class Lessons:
     def __init__(self, teacher: Teacher, seed: int) -> None:
         self._teacher, self._seed, evaluator = teacher, seed, teacher.evaluator
         slots, groups = (SLOTS_ON_GPU, KERNEL_PACE.groups) if evaluator.uses_kernels else (SLOTS_ON_CPU, 1)
-        pace = Pace(groups, TURNS, ROUNDS_A_LOOK)
+        pace = Pace(groups, TURNS, rounds=1)
         self._arena = Arena([evaluator], Rules(LIMITS, seed), slots, pace)
-        self.slots, self.device = len(self._arena.games), evaluator.device
+        self.slots, self.device = self._arena.slots, evaluator.device
         self._openings = as_tensor(_openings()).to(self.device)
 
     def first_starts(self) -> Starts:
-        nowhere = torch.zeros(self.slots, dtype=torch.bool, device=self.device)
-        return Starts(self._openings[:1].repeat(self.slots, 1), nowhere)
+        """No game opens from the first position here, or the pool would hold little else."""
+        return self._new_games(shuffle_keys(self.slots, mix(self._seed), self.device) | 1 << 31)
 
     def pool(self, number: int, starts: Starts, while_waiting: Callable[[], None]) -> tuple[Tensor, Starts]:
         """Return the shuffled positions of a pool, with scores and no results, and the starts of the next."""
-        self._begin(number, starts)
-        positions = torch.empty((LOOKS, self.slots, WORDS), dtype=torch.int64, device=self.device)
-        values = torch.empty((LOOKS, self.slots), dtype=torch.int32, device=self.device)
-        is_new = torch.empty((LOOKS, self.slots), dtype=torch.bool, device=self.device)
-        for look in range(LOOKS):
+        starts = Starts(*(part.to(self.device) for part in starts))
+        self._arena.restart(number * self.slots, *starts)
+        positions = torch.empty((ROUNDS, self.slots, WORDS), dtype=torch.int64, device=self.device)
+        values = torch.empty((ROUNDS, self.slots), dtype=torch.int32, device=self.device)
+        is_new = torch.empty((ROUNDS, self.slots), dtype=torch.bool, device=self.device)
+        for row in range(ROUNDS):
             while_waiting()
             self._arena.run()
-            positions[look], values[look], is_new[look] = self._arena.evaluated()
+            positions[row], values[row], is_new[row] = self._arena.evaluated()
         chosen = _choose(positions.view(-1, WORDS), is_new.view(-1), mix(self._seed, number, 1))
         pool = positions.view(-1, WORDS)[chosen]
         for field, value in (("result", 0), ("move", 0), ("spare", LACKS_RESULT)):
             column(pool, field).fill_(value)
-        return self._teacher.give_scores(pool, values.view(-1)[chosen]), Starts(*self._arena.standing())
+        return self._teacher.give_scores(pool, values.view(-1)[chosen]), self._following(number, starts)
 
     def close(self) -> None:
         self._arena.synchronise()
 
-    def _begin(self, number: int, starts: Starts) -> None:
-        """Half of the new games open from the first position, but none in pool 0, which would hold little else."""
-        keys = shuffle_keys(self.slots, mix(self._seed, number, 0), self.device)
-        from_start = (keys >> 31 == 0) & (number > 0)
-        openings = self._openings[torch.where(from_start, 0, 1 + keys % (len(self._openings) - 1))]
-        plies = torch.where(from_start, PLIES_WITHOUT_BOOK + (keys & 1), MIDGAME_PLIES)
-        positions, goes_on = (part.to(self.device) for part in starts)
-        self._arena.restart(number * self.slots, torch.where(goes_on[:, None], positions, openings), plies * ~goes_on)
+    def _following(self, number: int, starts: Starts) -> Starts:
+        reached, scores, is_running = self._arena.standing()
+        keys, chances = (shuffle_keys(self.slots, mix(self._seed, number, i), self.device) for i in (0, 2))
+        limits = scores.new_tensor(LOPSIDED).repeat(self.slots)[: self.slots]
+        goes_on = is_running & (scores.abs() < limits) & (column(reached, "clock") < STALE_CLOCK)
+        goes_back = (starts.random_plies <= 1) & (chances % TRIES > 0)
+        new = self._new_games(keys)
+        positions = torch.where(goes_back[:, None], starts.positions, new.positions)
+        plies = torch.where(goes_back, 1, new.random_plies)
+        return Starts(torch.where(goes_on[:, None], reached, positions), plies * ~goes_on)
+
+    def _new_games(self, keys: Tensor) -> Starts:
+        """Those whose key has its top bit open from the bundled sample, and the others from the first position."""
+        from_sample = keys >> 31 == 1
+        openings = self._openings[torch.where(from_sample, 1 + keys % (len(self._openings) - 1), 0)]
+        return Starts(openings, torch.where(from_sample, MIDGAME_PLIES, PLIES_WITHOUT_BOOK + (keys & 1)))
 
 
 @cache

@@ -23,7 +23,6 @@ WIN_SCORE, DRAW_SCORE = (cp * PAWN_SCORE // 100 for cp in (referee.WIN_CENTIPAWN
 
 STACK = 32  # nodes from the root on
 LISTED, LIST_ROOM = 768, 128  # the moves of all those nodes, and the room that one more node needs
-PICKS_A_TURN = 2  # a node that drops more moves than this goes on in its next turn, or all of its warp would wait
 KEYS = 128  # for each side: more than the fifty moves and half the stack
 
 
@@ -76,7 +75,7 @@ ENTRY = np.dtype([("key", "u4"), ("move", "u2"), *_fields("i2", "score eval dept
 TRANSCRIPT = np.dtype([("start", RECORD), ("plies", "i2", (referee.LONGEST_GAME, 3))])  # move, score and depth
 
 _LAYOUTS = {"GAME": GAME, "NODE": NODE, "MEMORY": MEMORY, "ENTRY": ENTRY, "TRANSCRIPT": TRANSCRIPT}
-_SHARED = "SCALE_ONE LARGEST_EVAL WON MATE ENDLESS WIN_SCORE DRAW_SCORE STACK LISTED LIST_ROOM PICKS_A_TURN KEYS"
+_SHARED = "SCALE_ONE LARGEST_EVAL WON MATE ENDLESS WIN_SCORE DRAW_SCORE STACK LISTED LIST_ROOM KEYS"
 MACROS: dict[str, int] = {
     **{f"{name}_BYTES": layout.itemsize for name, layout in _LAYOUTS.items()},
     **{name: globals()[name] for name in _SHARED.split()},

@@ -168,18 +168,11 @@ def list_in_order(slot: Slot) -> tuple[int, int]:
 
 @inner
 def _pick(slot: Slot, node: Any) -> tuple[int, int]:
-    """Bring the best move that is not pruned to the node's next place. Return it and its order.
-
-    Without a move, return 0 and the phase that follows.
-    """
+    """Bring the best move that is not pruned to the node's next place. Return it and its order, or zeros for none."""
     moves, board, turn = slot.memory["moves"], board_of(node["at"]), wide(node["at"]["turn"])
     depth, alpha, tried, check = node["depth"], node["alpha"], node["tried"], node["check"]
     prunes = slot.game["top"] > 0 and node["best"] > -WON
-    picks = 0
     while node["next"] < node["end"]:
-        if picks == state.PICKS_A_TURN:
-            return 0, state.NEXT
-        picks += 1
         here = best = wide(node["next"])
         for other in range(here + 1, node["end"]):
             best = other if moves[other] > moves[best] else best
@@ -209,7 +202,7 @@ def _pick(slot: Slot, node: Any) -> tuple[int, int]:
         if not prunes or depth > pruning.EXCHANGE_DEPTH:
             moves[here] = LOSING + (order >> 4) << 16 | move
             node["next"] -= 1
-    return 0, LEAVE
+    return 0, 0
 
 
 @inner
@@ -217,7 +210,7 @@ def next_move(slot: Slot) -> tuple[int, int]:
     node = slot.stack[slot.game["top"]]
     move, order = _pick(slot, node)
     if not move:
-        return order, wide(node["best"])
+        return LEAVE, wide(node["best"])
     child, depth, alpha, tried = (
         slot.stack[slot.game["top"] + 1],
         wide(node["depth"]),

@@ -44,11 +44,10 @@ def test_the_emulated_kernel_searches_as_the_twin_does():
             arenas.append(Arena([evaluator], Rules(Limits.of(nodes=1200), seed=5), 64, Pace(1, 3, rounds=3000)))
             Games(arenas[-1], book).begin(64)
             arenas[-1].run()
-            arenas[-1].collect()
     twin, kernel = arenas
-    assert twin.games["plies"].sum() > 200 and twin.games["reached"].max() >= 9
+    assert twin.of_running("plies").sum() > 200 and twin.of_running("reached").max() >= 9
     for field in ("phase", "plies", "nodes", "evaluations", "move", "score"):
-        assert twin.games[field].tolist() == kernel.games[field].tolist()
+        assert twin.of_running(field).tolist() == kernel.of_running(field).tolist()
     for name in ("memories", "tables", "transcripts"):
         assert torch.equal(twin._slots[name], kernel._slots[name])
 

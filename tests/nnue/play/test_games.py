@@ -75,10 +75,9 @@ def test_limits_bound_a_search():
     ):
         games, nodes, depths = Games(Arena([Counter()], Rules(limits), 1, Pace(1, 1, 1)), start), [], []
         games.begin(1)
-        while not games.arena.games["plies"][0]:
+        while not games.running_plies[0]:
             games.arena.run()
-            games.arena.collect()
-            nodes.append(games.arena.games["nodes"][0]), depths.append(games.arena.games["depth"][0])
+            nodes.append(games.arena.of_running("nodes")[0]), depths.append(games.arena.of_running("depth")[0])
         assert max(depths) <= limits.depth and max(nodes) <= most + 218  # the root's moves are all tried
         assert max(depths) == limits.depth or max(nodes) > most
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from data_loader.position.fen import to_board
+from data_loader.position.fen import from_fens, to_board
 from data_loader.position.labels import has_result, has_score, remove_score
 from data_loader.position.positions import Positions
 from data_loader.position.tensors import as_records, as_tensor
@@ -22,7 +22,7 @@ from tests.steps import CPU, GPU, records
 
 @pytest.fixture
 def _small_pools(monkeypatch):
-    for name, value in {"SLOTS_ON_CPU": 24, "SLOTS_ON_GPU": 24, "LOOKS": 20, "LIMITS": Limits(1, 4)}.items():
+    for name, value in {"SLOTS_ON_CPU": 24, "SLOTS_ON_GPU": 24, "ROUNDS": 20, "LIMITS": Limits(1, 4)}.items():
         monkeypatch.setattr(lessons, name, value)
 
 
@@ -64,7 +64,7 @@ def test_the_order_goes_by_the_seed_and_resumes_at_any_batch_size():
 
 @pytest.mark.usefixtures("_small_pools")
 def test_a_stream_keeps_its_place_when_a_wait_is_given_up():
-    whole, source, calls = take(stream(400), 2), stream(400), iter(range(lessons.LOOKS // 2))
+    whole, source, calls = take(stream(400), 2), stream(400), iter(range(lessons.ROUNDS // 2))
     begun, source.while_waiting = next(source), lambda: next(calls)
     with pytest.raises(StopIteration):
         next(source)
@@ -74,18 +74,24 @@ def test_a_stream_keeps_its_place_when_a_wait_is_given_up():
 
 
 @pytest.mark.usefixtures("_small_pools")
-def test_games_go_on_across_pools_and_a_finished_one_makes_room(monkeypatch):
-    monkeypatch.setattr(lessons, "LOOKS", 40)
+def test_level_games_go_on_across_pools_and_others_go_back_or_make_room(monkeypatch):
+    monkeypatch.setattr(lessons, "ROUNDS", 40)
     source = Lessons(Teacher(Counter()), 0)
-    (_, first), (_, second) = pools(source, 2)
-    before, after = (Positions(starts.positions).ply[first.goes_on & second.goes_on] for starts in (first, second))
-    assert len(before) > 8 and (after > before).all()
-    bare_kings = first.positions.clone()
-    bare_kings[:, :4] = torch.tensor([1 << 60, 0, 1 << 60 | 16, 1 << 60 | 16])
-    bare_kings[:, 5] = 0
-    pool, following = source.pool(1, Starts(bare_kings, torch.ones(24, dtype=torch.bool)), lambda: None)
-    assert not len(pool) and not following.goes_on.any()
-    assert len(source.pool(2, following, lambda: None)[0]) > 100
+
+    def following(fen, random_plies):
+        starts = Starts(as_tensor(from_fens([fen] * 24)), torch.full((24,), random_plies))
+        pool, (positions, plies) = source.pool(1, starts, lambda: None)
+        assert torch.equal(positions[plies == 1], starts.positions[plies == 1])
+        assert (Positions(positions).ply[plies == 0] > Positions(starts.positions).ply[0]).all()
+        return len(pool) > 0, *torch.bincount(plies.clamp(max=2), minlength=3).tolist()
+
+    level, lopsided = "6k1/5ppp/8/8/8/8/5PPP/6K1 w - - {} 30", "6k1/5ppp/8/8/8/8/5PPP/QQ4K1 b - - 0 30"
+    assert following(level.format(0), 0) == (True, 24, 0, 0)
+    for fen in (lopsided, "6k1/8/8/p7/P7/8/8/6K1 w - - 45 90"):
+        _, go_on, go_back, new = following(fen, 0)
+        assert not go_on and go_back > new > 0
+    assert following(lopsided, 2) == (True, 0, 0, 24)
+    assert following("6k1/8/8/8/8/8/8/6K1 w - - 0 90", 2) == (False, 0, 0, 24)
 
 
 def test_common_counts_of_pieces_are_thinned_and_rare_ones_kept():

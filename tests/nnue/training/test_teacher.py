@@ -20,7 +20,7 @@ TAUGHT = TINY | {"teacher": "teacher.nnue", "accelerator": "cpu"}
 @pytest.fixture(autouse=True)
 def _with_a_teacher(in_own_folder, monkeypatch):
     nnue.write_net(stockfish_net(), "teacher.nnue")
-    for name, value in {"SLOTS_ON_CPU": 512, "LOOKS": 3}.items():
+    for name, value in {"SLOTS_ON_CPU": 512, "ROUNDS": 3}.items():
         monkeypatch.setattr(lessons, name, value)
 
 
