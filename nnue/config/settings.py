@@ -32,8 +32,8 @@ class RunSettings:
     """The run as a whole: these cannot differ between stages."""
 
     recipe: str | None = None
-    """A TOML file of settings and stages, or a shipped one: first-net, bullet, fine-tune, stockfish,
-    stockfish-master."""
+    """A TOML file of settings and stages, or a shipped one: first-net, bullet, fine-tune, student, self-play,
+    stockfish, stockfish-master."""
     out: Path | None = None
     """The run's folder. Unset: a new one under runs/."""
     init: Path | None = None
