@@ -59,9 +59,9 @@ def test_scores_take_the_units_that_are_asked_for():
 
 def test_ctrl_c_keeps_the_finished_games(monkeypatch, capsys):
     def collect(arena, collect=Arena.collect):
-        if games := collect(arena):
+        if len((ended := collect(arena)).games):
             signal.raise_signal(signal.SIGINT)
-        return games
+        return ended
 
     monkeypatch.setattr(Arena, "collect", collect)
     assert generate("a.binpack", "--num-workers", "8") == 130
