@@ -44,7 +44,7 @@ class EvalCommand:
     command: str = "eval"
     pattern: str = r"^\s*([-+]?\d+)\s*$"
     """A regular expression whose one group is the number. The first line of the answer that it matches counts."""
-    point_of_view: Literal["mover", "white"] = "mover"
+    point_of_view: Literal["white", "mover"] = "mover"
     multiplier: int = 1
     """The printed number times this is the value: 100 for an engine that prints 35 as 0.35."""
     scaling: tuple[EvalScaling, ...] = ()

@@ -34,7 +34,7 @@ class EvalFlags:
     """The command that prints the evaluation (default: eval)."""
     eval_pattern: str | None = None
     """A regular expression for its line, with one group around the number (default: a number alone on a line)."""
-    point_of_view: Literal["mover", "white"] | None = None
+    point_of_view: Literal["white", "mover"] | None = None
     """The side that a positive number favours (default: mover)."""
 
     def given(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def test_the_table_is_stored_but_makes_no_other_architecture(tmp_path):
         ('command = "eval\\nquit"', "one line of text"),
         ("pattern = '(('", "no regular expression"),
         ("pattern = 'eval'", "needs one group"),
-        ("point_of_view = 'black'", "point_of_view must be one of mover, white"),
+        ("point_of_view = 'black'", "point_of_view must be one of white, mover"),
         ("multiplier = 0.01", "multiplier must be a whole number"),
         ("limit = 0", "limit must be at least 1"),
         ("scaling = 'value * 2'", "scaling must be"),
