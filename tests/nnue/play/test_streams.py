@@ -85,13 +85,16 @@ def test_level_games_go_on_across_pools_and_others_go_back_or_make_room(monkeypa
         assert (Positions(positions).ply[plies == 0] > Positions(starts.positions).ply[0]).all()
         return len(pool) > 0, *torch.bincount(plies.clamp(max=2), minlength=3).tolist()
 
-    level, lopsided = "6k1/5ppp/8/8/8/8/5PPP/6K1 w - - {} 30", "6k1/5ppp/8/8/8/8/5PPP/QQ4K1 b - - 0 30"
-    assert following(level.format(0), 0) == (True, 24, 0, 0)
+    level, lopsided = "6k1/5ppp/8/8/8/8/5PPP/6K1 w - - 0 30", "6k1/5ppp/8/8/8/8/5PPP/QQ4K1 b - - 0 30"
+    assert following(level, 0) == (True, 24, 0, 0)
     for fen in (lopsided, "6k1/8/8/p7/P7/8/8/6K1 w - - 45 90"):
         _, go_on, go_back, new = following(fen, 0)
         assert not go_on and go_back > new > 0
     assert following(lopsided, 2) == (True, 0, 0, 24)
-    assert following("6k1/8/8/8/8/8/8/6K1 w - - 0 90", 2) == (False, 0, 0, 24)
+    bare_kings = "6k1/8/8/8/8/8/8/6K1 w - - 0 90"
+    assert following(bare_kings, 2) == (False, 0, 0, 24)
+    _, fresh = source.pool(1, Starts(as_tensor(from_fens([bare_kings] * 24)), torch.full((24,), 2)), lambda: None)
+    assert len(source.pool(2, fresh, lambda: None)[0]) > 100
 
 
 def test_common_counts_of_pieces_are_thinned_and_rare_ones_kept():
