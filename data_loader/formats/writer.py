@@ -20,7 +20,7 @@ from data_loader.formats.text.plain import Plain
 from data_loader.formats.viri import Viri
 from data_loader.io.compression import COMPRESSORS
 from data_loader.io.paths import replacing
-from data_loader.position.record import Records
+from data_loader.position.record import RECORD, Records
 
 _BY_SUFFIX: dict[str, type[Format]] = {
     ".binpack": Binpack,
@@ -97,9 +97,9 @@ def regroup(blocks: Iterable[Records], size: int) -> Iterator[Records]:
     count = 0
     for block in blocks:
         while count + len(block) >= size:
-            yield np.concatenate([*waiting, block[: size - count]])
+            yield np.concatenate([*waiting, block[: size - count]], dtype=RECORD)  # naming it halves the time for games
             block, waiting, count = block[size - count :], [], 0
         waiting.append(block)
         count += len(block)
     if count:
-        yield np.concatenate(waiting)
+        yield np.concatenate(waiting, dtype=RECORD)
