@@ -64,8 +64,7 @@ def main(net, nodes, count, seed=0):
         played, standing = map(game_of, games.in_order(lambda: count - games.begun)), Standing()
         for pair in zip(played, played, strict=True):
             standing.add(pair)
-    estimate = "Elo {:+.1f} (95%: {:+.1f} to {:+.1f})".format(*elo.estimate(standing.pairs))
-    print(f"{nodes:,} nodes, {standing.games:,} games, pairs {standing.pairs}: {estimate}")
+    print(f"{nodes:,} nodes, {standing.games:,} games, pairs {standing.pairs}: {elo.estimate(standing.pairs)}")
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def _by_nets(flags: Flags, stop: threading.Event, show: Callable[[int], None]) -
 
 
 def _elo_text(standing: "Standing") -> str:
-    return "Elo {:+.1f} (95%: {:+.1f} to {:+.1f})".format(*elo.estimate(standing.pairs)) if standing.games else ""
+    return str(elo.estimate(standing.pairs)) if standing.games else ""
 
 
 def _as_text(standing: "Standing", flags: Flags) -> str:

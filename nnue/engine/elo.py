@@ -25,6 +25,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"Elo {self.elo:+.1f} (95%: {self.low:+.1f} to {self.high:+.1f})"
+
 
 def estimate(pairs: Sequence[int]) -> Estimate:
     """Return the Elo difference. `pairs` counts the five outcomes."""
