@@ -13,6 +13,7 @@ import time
 import torch
 
 import nnue
+from benchmarks.timing import GPU
 from cuda_kernels.runtime import graphs
 from data_loader.position.fen import from_fens
 from data_loader.position.tensors import as_positions
@@ -22,14 +23,27 @@ from nnue.play.evaluator import Evaluator
 from nnue.play.games import Games, midgame_book
 from nnue.play.limits import DEFAULT_NODES, Limits
 
-GPU = torch.device("cuda", 0)
 WARM_UP = 1  # second, in which the tables fill and the batch finds its size
 SWEEP = [(1536, Pace(3, 1, 8)), (1536, Pace(3, 3, 8)), (1536, Pace(2, 2, 8)), (768, KERNEL_PACE), (2048, KERNEL_PACE)]
 
 
+class CountingArena(Arena):
+    """Counts the evaluations of finished games too."""
+
+    _collected = 0
+
+    def collect(self):
+        ended = super().collect()
+        self._collected += int(ended.games["evaluations"].sum())
+        return ended
+
+    def evaluations(self):
+        return self._collected + int(self.of_running("evaluations").sum())
+
+
 def speed(evaluator, book, limits, pace, seconds, slots=2**20):
     """The games at once, and the evaluations and positions a second."""
-    games = Games(Arena([evaluator], Rules(limits), slots, pace), book)
+    games = Games(CountingArena([evaluator], Rules(limits), slots, pace), book)
     marks, stop = [], threading.Event()
 
     def wanted():
