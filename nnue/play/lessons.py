@@ -56,6 +56,8 @@ class Lessons:
         self._arena = Arena([evaluator], Rules(LIMITS, seed), slots, pace)
         self.slots, self.device = self._arena.slots, evaluator.device
         self._openings = as_tensor(_openings()).to(self.device)
+        self.shape = self.slots, ROUNDS, TURNS
+        """Of the pools. A checkpoint's place is good only among pools of the same shape."""
 
     def first_starts(self) -> Starts:
         """No game opens from the first position here, or the pool would hold little else."""

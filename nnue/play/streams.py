@@ -32,7 +32,7 @@ class PlayedStream:
         self.notices: list[str] = []
         lessons = Lessons(teacher, seed)
         self._lessons: Lessons | None = lessons
-        self._slots, self._order = lessons.slots, f"{teacher.checksum()} {seed} {lessons.slots}"
+        self._slots, self._order = lessons.slots, f"{teacher.checksum()} {seed} {lessons.shape}"
         self._number, self._starts, self._offset = 0, lessons.first_starts(), 0
         self._made: tuple[Tensor, Starts] | None = None  # that pool, and the starts of the next
 

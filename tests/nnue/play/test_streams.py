@@ -63,6 +63,13 @@ def test_the_order_goes_by_the_seed_and_resumes_at_any_batch_size():
 
 
 @pytest.mark.usefixtures("_small_pools")
+def test_a_place_among_pools_of_another_length_does_not_match(monkeypatch):
+    state = stream(50).state_dict()
+    monkeypatch.setattr(lessons, "ROUNDS", 21)
+    assert not stream(50).matches(state)
+
+
+@pytest.mark.usefixtures("_small_pools")
 def test_a_stream_keeps_its_place_when_a_wait_is_given_up():
     whole, source, calls = take(stream(400), 2), stream(400), iter(range(lessons.ROUNDS // 2))
     begun, source.while_waiting = next(source), lambda: next(calls)
