@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 import zlib
@@ -31,7 +30,11 @@ _MAGIC_NUMBERS = {
     "bz2": rb"BZh[1-9]",
     "xz": rb"\xfd7zXZ\x00",
 }
-_OPENERS: dict[str, Callable[[BinaryIO], io.BufferedIOBase]] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "zstd": lambda: zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj(),
+    "bz2": bz2.BZ2Decompressor,
+    "xz": partial(lzma.LZMADecompressor, lzma.FORMAT_XZ),
+}
 _HISTORY_BYTES = {
     "gzip": 1 << 15,
     "zstd": 8 << 20,
@@ -63,11 +66,11 @@ def history_bytes(head: bytes) -> int:
 def decompress(file: BinaryIO, compression: str | None) -> Iterator[bytes]:
     """The rest of `file`, decompressed, in blocks."""
     try:
-        if compression == "zstd":
-            yield from _decompress_zstd(file)
-        elif compression:
-            with _OPENERS[compression](file) as reader:
+        if compression == "gzip":
+            with gzip.open(file) as reader:
                 yield from iter(partial(reader.read1, _BLOCK_BYTES), b"")
+        elif compression:
+            yield from _decompress_frames(file, compression)
         else:
             yield from iter(partial(file.read, _BLOCK_BYTES), b"")
     except EOFError:
@@ -80,15 +83,23 @@ def decompress(file: BinaryIO, compression: str | None) -> Iterator[bytes]:
         raise DamagedStream(f"the {compression} stream is corrupt ({error})") from None
 
 
-def _decompress_zstd(file: BinaryIO) -> Iterator[bytes]:
-    """zstandard's own stream reader takes a cut-off frame for a whole one, so this follows the frames itself."""
-    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-    frame = decompressor.decompressobj()
-    while data := file.read(4096):  # small reads bound what one call can expand to
-        while data:
+def _decompress_frames(file: BinaryIO, compression: str) -> Iterator[bytes]:
+    """Follow the frames, of which a parallel compressor writes many.
+
+    The libraries' readers would lose data in silence: zstandard's takes a cut-off frame for a whole one, and those of
+    bz2 and lzma take padding, or damage early in a later frame, for the end of the file.
+    """
+    frame = _DECOMPRESSORS[compression]()
+    while data := file.read(4096):  # small reads bound what one call to zstandard can expand to
+        while data := data.lstrip(b"\0") if frame.eof else data:
             if frame.eof:
-                frame = decompressor.decompressobj()
-            yield frame.decompress(data)
+                frame = _DECOMPRESSORS[compression]()
+            if compression == "zstd":
+                yield frame.decompress(data)
+            else:
+                yield frame.decompress(data, _BLOCK_BYTES)
+                while not (frame.eof or frame.needs_input):
+                    yield frame.decompress(b"", _BLOCK_BYTES)
             data = frame.unused_data
     if not frame.eof:
         raise EOFError

@@ -62,6 +62,23 @@ def test_a_compressed_file_that_is_cut_off_is_reported(tmp_path, compression):
     assert (stored("text").tobytes() * 2).startswith(records.tobytes())
 
 
+@pytest.mark.parametrize("compression", COMPRESSORS)
+@pytest.mark.parametrize("padding", [0, 4, 9000])
+def test_every_frame_of_a_compressed_file_is_read(tmp_path, compression, padding):
+    frame = COMPRESSORS[compression](encoded("text") * 4) + bytes(padding)
+    assert all_records(saved(tmp_path, frame * 3)).tobytes() == stored("text").tobytes() * 12
+
+
+@pytest.mark.parametrize("compression", COMPRESSORS)
+@pytest.mark.parametrize("offset", [0, 1, 2])
+def test_damage_at_the_start_of_a_later_frame_is_not_the_end(tmp_path, compression, offset):
+    frame = COMPRESSORS[compression](encoded("text"))
+    damaged = bytearray(frame * 3)
+    damaged[len(frame) + offset] ^= 0x55
+    with pytest.raises(DataError, match=f"{compression} stream is corrupt"):
+        all_records(saved(tmp_path, bytes(damaged)))
+
+
 @pytest.mark.parametrize(("name", "size"), [("bin", 40), ("bullet", 32), ("marlin", 32)])
 def test_a_bad_record_is_reported_by_offset_or_skipped(tmp_path, name, size):
     data = encoded(name)
