@@ -108,6 +108,11 @@ class Columns:
         """How many cells a row needs to hold its FEN and labels."""
         return 1 + max(place for place in (self.fen, self.score, self.result) if place is not None)
 
+    @property
+    def lists_variations(self) -> bool:
+        """Whether this is Lichess's table of evaluations, where a position has a row for each variation, best first."""
+        return self.result is None and "knodes" in self.header
+
     def read_result(self, text: str) -> int:
         """-1, 0 or 1, for the side that the column speaks of."""
         loss, win = self.loss_and_win
@@ -154,6 +159,8 @@ def _is_header(names: Row, rows: Sequence[Row], separator: str | None) -> bool:
     """Whether a line above the rows names their columns, rather than being a title."""
     if len(names) < 2:
         return False
+    if len(names) == len(rows[0]) and any(map(_names_label_and_side, names)):  # as a title, its side would be lost
+        return True
     if _count_roles(names) == 3:
         return sum(any(header.has_role(name, role) for role in ("FEN", "score", "result")) for name in names) >= 3
     if any(labels.points(name) is not None or not name.strip().isprintable() for name in names):  # a damaged row
@@ -168,6 +175,11 @@ def _is_header(names: Row, rows: Sequence[Row], separator: str | None) -> bool:
         and len(names) == len(rows[0])
         and (_count_roles(names) or any(map(header.is_other, filter(header.words, names))))
     )
+
+
+def _names_label_and_side(name: str) -> bool:
+    is_label = header.has_role(name, "score") or header.has_role(name, "result")
+    return is_label and len(header.words(name)) <= 3 and header.view_of(name) not in (None, "white")
 
 
 def _view(names: Row, place: int | None, label: str, told: Side | None, line: int) -> View | None:

@@ -1,6 +1,7 @@
 """EPD: a position and then operations. `ce` is the mover's score, and `c9`, or another comment, White's result."""
 
 import re
+from collections import ChainMap
 from typing import Self
 
 from data_loader.errors import quoted
@@ -30,7 +31,7 @@ class Epd(RowFormat):
         ):  # or a table's cell
             return None
         rows = [_parse(line) for line in lines[first : first + 500] if PLACEMENT.search(line) and _LINE.match(line)]
-        operations = rows[0][1] if len(rows) < 3 else rows[1][1] | rows[2][1] | rows[0][1]
+        operations = ChainMap(*(found for _, found in rows))
         comments = (
             code for code, text in operations.items() if re.fullmatch("c[0-8]", code) and _RESULT.fullmatch(text)
         )
@@ -48,7 +49,7 @@ class Epd(RowFormat):
         fen, operations = _parse(line)
         for code in self._opcodes:
             if code not in operations:
-                raise ValueError(f"the line has no {code}, as the first ones do: {quoted(line.strip())}")
+                raise ValueError(f"the line has no {code}, as others do: {quoted(line.strip())}")
         return [fen, *(operations[code] for code in self._opcodes)]
 
 

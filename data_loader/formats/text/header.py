@@ -61,7 +61,7 @@ def may_be_label(name: str) -> bool:
 def is_needed(name: str) -> bool:
     """Whether a table would be read differently without this column."""
     is_label = any(has_role(name, role) for role in _ROLES) or name.lower() in _RARE_NAMES
-    return is_label or is_mate(name) or is_kind(name) or name.lower() in {"knodes", *_OTHER_LABELS}
+    return is_label or is_mate(name) or is_kind(name) or may_be_label(name) or name.lower() == "knodes"
 
 
 def find_roles(names: Sequence[str], line: int) -> dict[str, int]:
@@ -77,17 +77,22 @@ def find_roles(names: Sequence[str], line: int) -> dict[str, int]:
             raise Unusable(line, f"the columns {rivals} could each be the {role}; call just one of them {role}")
         if found:
             roles[role] = found[0]
+    if "score" in roles and roles["score"] == roles.get("result"):
+        name = quoted(names[roles["score"]].strip())
+        raise Unusable(line, f"the column {name} could be the score or the result; leave one of the two in its name")
     return roles
 
 
 def view_of(name: str) -> View | Literal["unclear"] | None:
     """The side that a label's name says it is for."""
     found = words(name)
-    if re.search("mover|tomove|toplay|relative", "".join(found)) or {"stm", "rel", "us"}.intersection(found):
+    if re.search(r"\b(n|non|not) ?s?tm\b", " ".join(found)):  # the side that is not to move
+        return "unclear"
+    if re.search("mover|to ?move|to ?play", " ".join(found)) or {"stm", "us"}.intersection(found):
         return "mover"
     for side in ("white", "black"):
         if side in "".join(found):
             return side
-    if {"player", "active", "current", "own", "our", "turn"}.intersection(found):
+    if "relative" in "".join(found) or {"rel", "player", "active", "current", "own", "our", "turn"}.intersection(found):
         return "mover"
     return "unclear" if {"pov", "perspective", "view", "side", "opponent"}.intersection(found) else None

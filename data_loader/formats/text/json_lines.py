@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, Self
 
 from data_loader.errors import quoted
@@ -41,7 +42,9 @@ class JsonLines(RowFormat):
         keys = list(dict.fromkeys(key for found in objects for key in found))
         rows = [[found.get(key, "") for key in keys] for found in objects]
         table = cls(Columns.from_rows(None, keys, rows, first, sides), head, 0 if is_json else first)
-        table._keys = keys
+        table._keys, fens = keys, [row[table.columns.fen] for row in rows]
+        if table.columns.lists_variations and any(one == other for one, other in pairwise(fens)):
+            raise Unusable(first, "this has a line for each variation of a position; save it as CSV or Parquet")
         return table.surveyed(head, first)
 
     def cells(self, line: str) -> list[str]:

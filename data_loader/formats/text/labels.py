@@ -12,6 +12,8 @@ _DASHES = str.maketrans("\u2212\u2013\u2014", "---")
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,9})(?:[.,]00?)?")  # 1.000 may be a thousand, so it stays out
 _EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]{1,20})?[eE]\+?0?[0-9]")
 _MATE = re.compile(r"\s*+[+-]?(#|m|mate(\sin)?)\s?[+\u2212-]?[0-9]++\s*+", re.IGNORECASE)
+_YES = {"true", "t", "yes", "y", "mate"}
+_NO = {"", "false", "f", "no", "n", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "-", *CENTIPAWNS}
 _ROW_AFTER_HASH = re.compile(r"\s*+#([+-]?[0-9]++|N/A|[A-Z/0]++[!?]) *+[|,;\t].*?(/[pnbrqkPNBRQK1-8]{1,8}+){4}")
 _DRAWS = ("1/2-1/2", "½-½", "0.5-0.5", "1/2", "½", "draw", "drawn", "d", "=")
 _GAME_RESULTS = {"1-0": 1, "white": 1, "0-1": -1, "black": -1} | dict.fromkeys(_DRAWS, 0)
@@ -53,6 +55,15 @@ def score(text: str) -> int:
 def is_mate(text: str) -> bool:
     """Whether a score is like #3, #-3, -M3 or mate 3."""
     return bool(_MATE.fullmatch(text))
+
+
+def says_mate(text: str, column: str) -> bool:
+    """Whether a cell in a column of mates marks one, by a word or by a distance."""
+    if (word := text.strip().lower()) in _YES or word in _NO or is_mate(text):
+        return word not in _NO
+    if (distance := points(text)) is None:
+        raise ValueError(f"{quoted(text.strip())} in the column {column} says neither mate nor no mate")
+    return distance != 0
 
 
 def _plainly(text: str) -> str:

@@ -16,8 +16,6 @@ from data_loader.position.labels import remove_result, remove_score
 from data_loader.position.notation import parse_fens
 from data_loader.position.record import Records
 
-_NOT_MATE = {"", "0", "0.0", "false", "no", "none", "null", "nan", "na", "\\n", "-", *labels.CENTIPAWNS}
-
 
 def opening_lines(head: bytes) -> tuple[list[str], int] | None:
     """The whole lines of a file's head and the number of the first with a position in it, if there is one."""
@@ -132,9 +130,11 @@ class RowFormat(TextFormat):
         place = self.columns.mate
         if place is None:
             return labels.is_mate(score)
-        if (mate := row[place].strip().lower()) in _NOT_MATE:
-            return labels.is_mate(score) or (mate == "0" and not score.strip() and self.columns.header[place] == "mate")
-        return self.columns.result is None or abs(labels.points(score) or 0) < 1000
+        mate, name = row[place].strip(), self.columns.header[place]
+        if self.columns.result is not None and abs(labels.points(score) or 0) >= 1000:
+            return False
+        is_mated = mate == "0" and not score.strip() and name == "mate"
+        return labels.is_mate(score) or is_mated or labels.says_mate(mate, name)
 
 
 def _is_inverted_for_black(records: Records, label: str) -> bool:

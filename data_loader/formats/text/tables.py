@@ -45,11 +45,6 @@ class Csv(RowFormat):
     def accepts(columns: Columns) -> bool:
         return True
 
-    @property
-    def _lists_variations(self) -> bool:
-        """Whether this is Lichess's table of evaluations, where a position has a row for each variation, best first."""
-        return self.columns.result is None and "knodes" in self.columns.header
-
     def cells(self, line: str) -> list[str]:
         columns = self.columns
         row = split(line, columns.separator)
@@ -68,7 +63,7 @@ class Csv(RowFormat):
             firsts = np.flatnonzero(~self._repeats(text))[2:]  # line 0 may be part of one, and so differ from line 1
             return int(text.starts[firsts[0]]) if len(firsts) else None
 
-        if self._lists_variations:
+        if self.columns.lists_variations:
             return search_ahead(content, offset, self.reach, next_position)
         return super().find_start(content, offset)
 
@@ -81,11 +76,11 @@ class Csv(RowFormat):
 
     def decode(self, data: bytes) -> tuple[Records, list[Fault]]:
         """The scanner reads the usual lines, and `read_lines` the others."""
-        if self._lists_variations and not data.endswith(b"\n"):
+        if self.columns.lists_variations and not data.endswith(b"\n"):
             data += b"\n"
         text = Text(data)
         records, is_read = self._scan(text)
-        is_wanted = ~self._repeats(text) if self._lists_variations else np.ones(len(records), bool)
+        is_wanted = ~self._repeats(text) if self.columns.lists_variations else np.ones(len(records), bool)
         others = np.flatnonzero(is_wanted & ~is_read)
         spans = list(zip(others.tolist(), text.starts[others].tolist(), text.breaks[others].tolist(), strict=True))
         if text.rest < len(data):

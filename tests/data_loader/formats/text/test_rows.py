@@ -49,6 +49,9 @@ def text(header, row):
         ("fen,ScoreSideToMove,result (side to move)", "{fen},{stm_cp},{stm_points}", BOTH),
         ("fen,relative_eval,result_for_player", "{fen},{stm_cp},{stm_points}", BOTH),
         ("fen,stmscore,result_white_pov", "{fen},{stm_cp},{points}", BOTH),
+        ("fen,white_relative_score,result_relative_to_white", "{fen},{cp},{points}", BOTH),
+        ("fen,score,move_result", "{fen},{cp},{points}", BOTH),
+        ("board stm_score stm_result", "{fen} {stm_cp} {stm_points}", BOTH),
         ("fen,side_to_move,score,result", "{fen},w,{cp},{points}", BOTH),
         ("fen,score_black", "{fen},{cp}", [(WHITE, -25, None), (BLACK, -30, None)]),
         ("", "{fen},{cp}", SCORES),
@@ -77,6 +80,11 @@ def test_the_names_and_the_cells_tell_the_columns(tmp_path, header, row, expecte
         ("fen,score,flag", "{fen},{cp},1", "names no result column; if 'flag' is one"),
         ("fen,ply,depth", "{fen},{ply},1", "names no score column and no result column"),
         ("fen,pov_score,result", "{fen},{cp},{points}", "leaves open whose the scores are; pass --scores-for"),
+        ("fen,score_nstm", "{fen},{cp}", "leaves open whose the scores are"),
+        ("fen,ntm_result", "{fen},{points}", "leaves open whose the results are"),
+        ("fen,stm_wdl_score", "{fen},{stm_points}", "'stm_wdl_score' could be the score or the result"),
+        ("fen,cp,result,is_mate", "{fen},{cp},{points},maybe", "'maybe' in the column is_mate says neither"),
+        ("", '{{"fen": "' + WHITE + '", "knodes": 9, "cp": {cp}}}', "a line for each variation"),
         ("", "{fen},{ply}", "could be a score or a result; add a header"),
         ("", "{fen},5,{ply}", "leaves open whose they are; pass --results-for"),
         ("", "{epd} {cp} {points}", "a row needs a FEN"),
@@ -111,6 +119,9 @@ def test_the_flags_settle_what_the_header_leaves_open(tmp_path):
         ("fen,cp,mate", "{fen},{cp},", [",3", ",-1", ",0"]),
         ("fen,mate,cp", "{fen},,{cp}", ["3,", "-1"]),
         ("fen,cp,is_mate", "{fen},{cp},False", ["3,True", "32000,1"]),
+        ("fen,cp,is_mate", "{fen},{cp},f", ["3,t"]),
+        ("fen,cp,is_mate", "{fen},{cp},N", ["3,Y"]),
+        ("fen,cp,mate", "{fen},{cp},N/A", ["N/A,2.0", ",#-2"]),
     ],
 )
 def test_mates_are_left_out(tmp_path, header, row, mates):
@@ -166,8 +177,12 @@ def test_lichess_as_a_table_gives_each_position_once(tmp_path, monkeypatch, chun
         (LICHESS + '{"fen": "x", "evals": [{}]}', "line 4: evals should hold pvs"),
         (LICHESS + '{"a":' + "[" * 9000, "line 4: expected a whole JSON object"),
         (text("", '{epd} c9 "{game}";') + f"{WHITE[:-4]} bm e4;", "line 3: the line has no c9"),
+        (
+            text("", "{epd} ce {stm_cp};") * 2 + text("", '{epd} ce {stm_cp}; c9 "{game}";'),
+            "line 1: .* has no c9",
+        ),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_bad_line_is_named(tmp_path, content, cause):
     path = saved(tmp_path, content)
