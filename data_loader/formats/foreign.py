@@ -34,7 +34,7 @@ def name_by_shape(head: bytes) -> str | None:
         return "montyformat, which is not read; convert it to bulletformat or text with Monty's tools"
     if head.startswith(b"\x04\x22\x4d\x18"):
         return "compressed with LZ4, which is not read; unpack it"
-    if head[:4] in (b"\x16\x2f\xf3\x7a", b"\x20\x2f\xf3\x7a"):
+    if head[:4] in (b"\x16\x2f\xf3\x7a", b"\x20\x2f\xf3\x7a", b"\xfa\x8a\x44\x6a"):
         return "a Stockfish net, not training data"
     if _is_polyglot(head):
         return "a Polyglot opening book, which is not read, as it holds hashes and no positions; use PGN or EPD"

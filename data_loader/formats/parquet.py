@@ -40,7 +40,7 @@ class ParquetContent(StreamedContent):
             import pyarrow.csv
             import pyarrow.parquet
         except ImportError:
-            cure = "pip install 'nnue-lightning[parquet]', or save it as CSV"
+            cure = 'in the clone, pip install ".[parquet]"; or save it as CSV'
             raise DataError(f"{self.path}: this is Parquet, which needs pyarrow: {cure}") from None
         try:
             table = pyarrow.parquet.ParquetFile(file, buffer_size=READ_BYTES, page_checksum_verification=True)

@@ -20,7 +20,7 @@ from typing import IO, NamedTuple
 from data_loader.errors import DataError
 from data_loader.io.compression import compression_of
 from data_loader.io.content import READ_BYTES, Content, StreamedContent, open_content
-from data_loader.io.paths import is_companion
+from data_loader.io.paths import are_evaluations, is_companion
 
 MOST_BYTES, LEAST_LIMIT, MOST_RATIO = 8 << 30, 256 << 20, 100
 """An archive may unpack to `MOST_RATIO` times its size, or `LEAST_LIMIT` if that is more, up to `MOST_BYTES`."""
@@ -97,7 +97,7 @@ def _unpack(path: Path, *version: object) -> tuple[Member, ...]:
         else:
             raise
         raise DataError(f"{path}: {cause}") from None
-    members = [member for member in members if not is_companion(member.path)] or members
+    members = [one for one in members if not is_companion(one.path) or are_evaluations(one.read(0, 200))] or members
     if not members:
         raise DataError(f"{path}: the archive holds no data files")
     return tuple(sorted(members, key=lambda member: member.path.parts))

@@ -69,11 +69,15 @@ def _inside(folder: Path) -> Iterator[Path]:
 
 
 def _holds_evaluations(path: Path) -> bool:
-    """Whether the file is Lichess's evaluations, which have been published as .json."""
     if path.suffix.lower() != ".json" or not path.is_file() or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        line = file.readline(200)
+        return are_evaluations(file.read(200))
+
+
+def are_evaluations(head: bytes) -> bool:
+    """Whether a file that starts so is Lichess's evaluations, which have been published as .json."""
+    line = head.partition(b"\n")[0]
     return b'"fen"' in line and b'"evals"' in line
 
 

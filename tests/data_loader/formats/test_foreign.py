@@ -8,6 +8,7 @@ import pytest
 from data_loader.errors import DataError
 from data_loader.formats.books import read_fens
 from data_loader.formats.reader import read_records
+from nnue.formats.stockfish import VERSIONS
 from tests.samples import saved
 
 
@@ -36,8 +37,9 @@ KEYS = sorted(map(random.Random(0).getrandbits, [64] * 100))
         (b"SQLite format 3\0" + chess.STARTING_FEN.encode(), "SQLite database"),
         (b"<!DOCTYPE html>\n<p>Not found", "a web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        *((struct.pack("<3I", version, 0x1C103072, 5) + b"A net", "a Stockfish net") for version in VERSIONS),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 @pytest.mark.parametrize("read", [read_records, read_fens])
 def test_a_known_format_that_is_not_read_is_named(tmp_path, data, name, read):

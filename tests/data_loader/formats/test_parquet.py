@@ -1,6 +1,7 @@
 import io
 import sys
 
+import numpy as np
 import pytest
 
 from data_loader.errors import DataError
@@ -37,6 +38,13 @@ def test_a_table_is_read_by_its_names_and_trains(tmp_path, monkeypatch):
     assert seen == {record.tobytes() for record in stored("csv")}
 
 
+def test_a_label_that_only_its_cells_tell_is_read_as_from_csv(tmp_path):
+    records = stored("csv")
+    points = (np.where(records["turn"], -records["result"], records["result"]) + 1) / 2
+    path = saved(tmp_path, written(stm_result=None, white_points=points, depth=[9] * len(records)))
+    assert all_records(path).tobytes() == records.tobytes()
+
+
 def test_fens_need_no_labels(tmp_path):
     assert read_fens(saved(tmp_path, written(stm_score=None, stm_result=None))) == format_fens(stored("csv"))
 
@@ -57,7 +65,7 @@ def test_a_bad_file_is_refused(tmp_path, data, cause):
 def test_without_pyarrow_the_message_names_the_extra(tmp_path, monkeypatch):
     path = saved(tmp_path, written())
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(DataError, match=r"this is Parquet.*nnue-lightning\[parquet\]"):
+    with pytest.raises(DataError, match=r"this is Parquet.*\.\[parquet\]"):
         all_records(path)
 
 

@@ -60,6 +60,12 @@ def test_an_archive_reads_as_a_folder_does(tmp_path, packer):
     }
 
 
+def test_lichess_as_json_is_found_beside_other_data(tmp_path):
+    evaluations = b'{"fen": "8/8/4k3/8/8/4K3/4P3/8 w - -", "evals": [{"pvs": [{"cp": 25}]}]}\n'
+    path = saved(tmp_path, zipped({"a.txt": ROWS, "evals.json": evaluations, "info.json": b"{}"}))
+    assert [file.path.name for file in open_files([path])] == ["a.txt", "evals.json"]
+
+
 def test_a_name_that_leads_out_is_only_a_name(tmp_path):
     path = saved(tmp_path, tarred({"../a\n.txt": ROWS, f"{tmp_path}/b.txt": ROWS}))
     assert all(file.path.is_relative_to(path) and "\n" not in str(file.path) for file in open_files([path]))
