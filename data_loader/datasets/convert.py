@@ -53,7 +53,7 @@ def convert(
             has_moves, has_ply = file.format.has_moves, file.format.has_ply
             if missed := filters.unsupported(has_moves, has_ply):
                 outcome.warnings.append(f"{file.path} lacks moves or plies, so these do not apply: {', '.join(missed)}")
-            cpu_filters, missing = CpuFilters(filters, has_moves, has_ply), 0
+            cpu_filters, missing = CpuFilters(filters, has_ply), 0
             for records in regroup(file.blocks(skipped if settings.skip_corrupt else None), _BLOCK_RECORDS):
                 outcome.read += len(records)
                 missing |= missing_anywhere(records)

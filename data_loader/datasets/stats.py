@@ -83,7 +83,7 @@ def describe(
     placeholders, described, kept = Placeholders(), [], Counter[str]()
     for file in files:
         kind, before, missing = file.format, placeholders.positions, 0
-        cpu_filters = CpuFilters(filters, kind.has_moves, kind.has_ply)
+        cpu_filters = CpuFilters(filters, kind.has_ply)
         for records in regroup(_blocks(file, share, skipped if skip_corrupt else None), _BLOCK_RECORDS):
             rows = np.where(has_score(records), records["score"] - _SCORES[0], len(_SCORES))
             bins = 4 * rows + np.where(has_result(records), records["result"] + 1, 3)

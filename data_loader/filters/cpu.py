@@ -98,10 +98,10 @@ class Rules(NamedTuple):
 
 
 class CpuFilters:
-    """Filters blocks of records, leaving out the steps that a format without moves or plies cannot support."""
+    """Filters blocks of records. Without plies, it leaves out the steps that need them."""
 
-    def __init__(self, filters: Filters, has_moves: bool = True, has_ply: bool = True) -> None:
-        self.has_ply = has_ply  # `has_moves` needs no care: a record with no move captures nothing
+    def __init__(self, filters: Filters, has_ply: bool = True) -> None:
+        self.has_ply = has_ply
         self.rules = _rules(filters)
         self.weights = filters.piece_count_weights() if filters.samples_piece_counts else None
         self.keeps_losing, self.is_distribution = bool(filters.keep_losing_exchanges), bool(filters.pc_distribution)

@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from data_loader.formats.binpack.decode import options
 from data_loader.position.board import (
     CASTLING,
     EN_PASSANT,
+    KING,
     NORMAL,
+    NOWHERE,
     PAWN,
     PROMOTION,
+    Board,
+    Squares,
+    attacks,
+    bit,
     board_of,
     compiled,
     has,
@@ -21,9 +26,26 @@ from data_loader.position.board import (
     play,
     popcount,
     rook_attacks,
+    side,
     type_at,
     wide,
 )
+
+
+@compiled
+def options(board: Board, turn: int, castling: int, en_passant: int, origin: int) -> tuple[Squares, int, Squares]:
+    """What the piece on `origin` may do, pins and checks aside: targets, entries a target, and rooks to castle with."""
+    kind, pieces, own = type_at(board, origin), occupied(board), side(board, turn)
+    targets = attacks(kind, turn, origin, pieces) & ~own
+    if kind == PAWN:
+        step, rank = (-8, 7 - (origin >> 3)) if turn else (8, origin >> 3)
+        targets &= pieces | (bit(en_passant) if en_passant else NOWHERE)
+        pushes = bit(origin + step) & ~pieces
+        if (rank == 1) & (pushes != NOWHERE):
+            pushes |= bit(origin + 2 * step) & ~pieces
+        return targets | pushes, 4 if rank == 6 else 1, NOWHERE
+    rooks = np.uint64(castling >> 8 * turn & 0xFF) << np.uint64(56 * turn)
+    return targets, 1, rooks if kind == KING else NOWHERE
 
 
 @compiled

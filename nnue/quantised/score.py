@@ -86,7 +86,7 @@ def margin(differences: np.ndarray, blocks: np.ndarray) -> float | None:
 
 def _filtered_chunks(file: DataFile, filters: Filters) -> Iterator[Records]:
     """They come from all over the file, unless it must be unpacked to reach them."""
-    sieve = CpuFilters(filters, file.format.has_moves, file.format.has_ply)
+    sieve = CpuFilters(filters, file.format.has_ply)
     order = count() if file.count is None else map(int, np.random.default_rng(0).permutation(file.count))
     for chunk in takewhile(lambda chunk: chunk is not None, map(file.chunk, order)):
         assert chunk is not None

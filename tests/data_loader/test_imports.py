@@ -1,5 +1,8 @@
+import pkgutil
 import subprocess
 import sys
+
+from data_loader import position
 
 
 def test_settings_errors_and_paths_need_neither_torch_nor_numba():
@@ -7,3 +10,9 @@ def test_settings_errors_and_paths_need_neither_torch_nor_numba():
     imports = ", ".join(f"data_loader.{module}" for module in modules)
     code = f"import sys, {imports}; print({{'torch', 'numba'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_chess_needs_no_file_format():
+    imports = ", ".join(f"data_loader.position.{module.name}" for module in pkgutil.iter_modules(position.__path__))
+    code = f"import sys, {imports}; print('data_loader.formats' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -14,15 +14,11 @@ from data_loader.position.board import (
     EMPTY,
     EN_PASSANT,
     KING,
-    NOWHERE,
     ONE,
     PAWN,
     PROMOTION,
     ROOK,
     Board,
-    Squares,
-    attacks,
-    bit,
     board_of,
     compiled,
     is_playable,
@@ -30,7 +26,6 @@ from data_loader.position.board import (
     legal_en_passant,
     lowest,
     nth,
-    occupied,
     play,
     popcount,
     put,
@@ -39,6 +34,7 @@ from data_loader.position.board import (
     type_at,
     wide,
 )
+from data_loader.position.moves import options
 from data_loader.position.record import Records
 
 MAGIC = b"BINP"
@@ -83,22 +79,6 @@ def decode_into(payload: Any, records: Records) -> int:
     if fault:
         raise BadChunk(offset, _CAUSES[fault])
     return count
-
-
-@compiled
-def options(board: Board, turn: int, castling: int, en_passant: int, origin: int) -> tuple[Squares, int, Squares]:
-    """What the piece on `origin` may do, pins and checks aside: targets, entries a target, and rooks to castle with."""
-    kind, pieces, own = type_at(board, origin), occupied(board), side(board, turn)
-    targets = attacks(kind, turn, origin, pieces) & ~own
-    if kind == PAWN:
-        step, rank = (-8, 7 - (origin >> 3)) if turn else (8, origin >> 3)
-        targets &= pieces | (bit(en_passant) if en_passant else NOWHERE)
-        pushes = bit(origin + step) & ~pieces
-        if (rank == 1) & (pushes != NOWHERE):
-            pushes |= bit(origin + 2 * step) & ~pieces
-        return targets | pushes, 4 if rank == 6 else 1, NOWHERE
-    rooks = np.uint64(castling >> 8 * turn & 0xFF) << np.uint64(56 * turn)
-    return targets, 1, rooks if kind == KING else NOWHERE
 
 
 @compiled

@@ -12,7 +12,6 @@ from data_loader.formats.binpack.decode import (
     STEM_BYTES,
     WHITE_CASTLING_ROOK,
     WIDTH,
-    options,
 )
 from data_loader.position.board import (
     CASTLING,
@@ -36,7 +35,7 @@ from data_loader.position.board import (
     type_at,
     wide,
 )
-from data_loader.position.moves import follows
+from data_loader.position.moves import follows, options
 from data_loader.position.record import Records
 
 CHUNK_BYTES = 1 << 20
@@ -46,7 +45,7 @@ _LONGEST_CHAIN = 0xFFFF
 def encode(records: Records, chunk_bytes: int = CHUNK_BYTES) -> bytes:
     """Whole chunks, each closed at the first chain past `chunk_bytes`. Positions that follow each other share a chain.
 
-    The format has room for plies up to 16,383 and for standard castling rights.
+    The format has room for plies up to 16,383.
     """
     records = np.require(records, requirements=["C", "W"])
     chunks, first = [], 0

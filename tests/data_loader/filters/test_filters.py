@@ -115,7 +115,7 @@ def test_steps_that_a_format_cannot_support_are_left_out():
     filters = Filters(early_fen_skipping=10, pc_filtered=False)
     assert len(filters.unsupported(has_moves=False, has_ply=False)) == 5
     assert not filters.unsupported(has_moves=True, has_ply=True)
-    left = kept(records[:2000], filters, has_moves=False, has_ply=False)
+    left = kept(records[:2000], filters, has_ply=False)
     assert len(left) == sum(not to_board(record).is_check() for record in records[:2000])
 
 
