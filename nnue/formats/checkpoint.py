@@ -14,8 +14,10 @@ They hold plain values and tensors under the key "nnue". Format 1 has:
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nnue.errors import NnueError
-from nnue.formats.archive import Archive
+from nnue.formats.archive import STORAGE_TYPES, Archive
 
 FORMAT = 1
 _NEEDED_TO_RESUME = "architecture weights settings custom step positions seconds learner average ranks"
@@ -26,6 +28,20 @@ State = dict[str, Any]
 
 class Damaged(NnueError):
     """The file is not as it was written."""
+
+
+def check_storable(what: str, value: object) -> None:
+    """Refuse a value that `read_state` could not read back. The message calls it `what`."""
+    import torch
+
+    if isinstance(value, dict | list | tuple):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            check_storable(what, item)
+    elif isinstance(value, torch.Tensor):
+        if value.dtype not in [getattr(torch, np.dtype(code).name) for code in STORAGE_TYPES.values()]:
+            raise NnueError(f"{what} holds a {value.dtype}, which a checkpoint cannot")
+    elif type(value) not in (bool, int, float, str, type(None)):
+        raise NnueError(f"{what} holds a {type(value).__name__}, which a checkpoint cannot")
 
 
 def stored_state(archive: Archive) -> State | None:

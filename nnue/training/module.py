@@ -104,7 +104,7 @@ class NnueModule(pl.LightningModule):
             shown = {"weights_seed" if key == "seed" else key: value for key, value in self.options.items()}
             self.save_hyperparameters(hyperparameters({"arch": self.network.architecture.name} | shown))
         code = OwnCode(self.network.head, self.network.tail, loss, extra_loss, optimizers)
-        code.check(self.network)
+        code.check(self.network, self.display.notice)
         self.optimizer = NnueOptimizer(self.network, code, given_settings.lr.lr)
 
         self.ranks = Ranks()

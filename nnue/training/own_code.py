@@ -6,7 +6,9 @@ from dataclasses import dataclass, fields
 from torch import Tensor, nn
 
 from data_loader.filters.own import Keep
+from nnue.config.resolve import Notice
 from nnue.errors import NnueError
+from nnue.formats.checkpoint import check_storable
 from nnue.model.network import Network
 from nnue.step.extra_loss import ExtraLoss
 from nnue.step.loss import CustomLoss
@@ -28,8 +30,15 @@ class OwnCode:
     def names(self) -> list[str]:
         return [field.name for field in fields(self) if getattr(self, field.name) not in (None, {})]
 
-    def check(self, network: Network) -> None:
-        """Refuse now what the step would refuse later."""
+    def check(self, network: Network, notice: Notice) -> None:
+        """Refuse now what the step or a save would refuse later."""
+        for part, module in (("head", self.head), ("tail", self.tail)):
+            if isinstance(module, nn.Module):
+                check_storable(f"the {part}", module.state_dict())
+            elif module is not None:
+                raise NnueError(f"a {part} must be a torch.nn.Module, not {module!r}")
+        if isinstance(self.loss, nn.Module) and any(one.requires_grad for one in self.loss.parameters()):
+            notice("the parameters of a loss are not trained; put them in a head or a tail")
         if self.extra_loss is not None:
             ExtraLoss(self.extra_loss)
         if self.optimizers is not None:

@@ -95,7 +95,7 @@ def set_up(
         _report_shape(network, notice)
         _report_other_defaults(settings[0], options[0], notice)
 
-    code.check(network)
+    code.check(network, notice)
     for features in network.architecture.features:
         features.check_function()
     for each in settings:  # what the step would refuse, now rather than when its stage comes

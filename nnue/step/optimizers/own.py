@@ -16,6 +16,7 @@ from torch import nn
 from cuda_kernels.runtime.graphs import outside_graph
 from nnue.config.optimizer import OptimizerSettings
 from nnue.errors import NnueError, naming
+from nnue.formats.checkpoint import check_storable
 from nnue.model.network import Network
 from nnue.step.memory import stretches
 from nnue.step.optimizers.groups import frozen_keys, keys_named
@@ -24,7 +25,6 @@ from nnue.step.optimizers.optimizer import Optimizer
 Factory = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
 Chosen = Mapping[str, Factory]
 """For some tensors' names, with spaces between them, what makes an optimizer from their parameters."""
-_STORED_TYPES = (torch.float64, torch.float32, torch.float16, torch.int64, torch.int32, torch.int8, torch.uint8)
 
 
 def chosen_keys(network: Network, chosen: Chosen) -> list[list[str]]:
@@ -97,7 +97,7 @@ class OwnOptimizers:
                 for now, made in pairs
             ]
             states[name] = {"state": optimizer.state_dict()["state"], "groups": changed}
-            _check_plain(name, states[name])
+            check_storable(f"the state of {name}", states[name])
         return states
 
     def load_state_dict(self, states: dict[str, Any]) -> None:
@@ -157,17 +157,3 @@ def _settings_of(optimizer: torch.optim.Optimizer) -> list[dict[str, Any]]:
 
 def _is_same(now: object, made: object) -> bool:
     return not isinstance(now, torch.Tensor) and (now == made) is True
-
-
-def _check_plain(name: str, value: object) -> None:
-    """Refuse what a checkpoint could hold only as a pickled object."""
-    if isinstance(value, dict | list | tuple):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_plain(name, item)
-    elif not (
-        value.dtype in (*_STORED_TYPES, torch.bool)
-        if isinstance(value, torch.Tensor)
-        else type(value) in (bool, int, float, str, type(None))
-    ):
-        kind = value.dtype if isinstance(value, torch.Tensor) else type(value).__name__
-        raise NnueError(f"the state of {name} holds a {kind}, which a checkpoint cannot")

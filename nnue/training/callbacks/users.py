@@ -9,6 +9,8 @@ import pytorch_lightning as pl
 import torch
 
 from nnue.config.resolve import Notice
+from nnue.errors import NnueError
+from nnue.formats.checkpoint import check_storable
 
 
 class UsersCallbacks(pl.Callback):
@@ -28,23 +30,22 @@ class UsersCallbacks(pl.Callback):
         states = dict(self._saved)
         for callback in self._callbacks if self._restored else ():
             try:
-                if state := callback.state_dict():
-                    states[callback.state_key] = _plain(state)
-            except TypeError as error:
+                if state := _plain(callback.state_dict()):
+                    check_storable("it", state)
+                    states[callback.state_key] = state
+            except (NnueError, TypeError) as error:
                 self._notice(f"the state of {type(callback).__name__} is not saved: {error}")
         return states
 
 
 def _plain(value: Any) -> Any:
-    """Returns the value in the types that a checkpoint can hold without pickled objects."""
+    """Returns the value with NumPy's scalars, paths, tuples and parameters in the plain types that stand for them."""
     if isinstance(value, dict):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if type(value) in (bool, int, float, str, type(None), torch.Tensor):
-        return value
-    raise TypeError(f"it holds a {type(value).__name__}, and a checkpoint takes only plain values and tensors")
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

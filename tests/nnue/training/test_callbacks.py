@@ -98,6 +98,16 @@ def test_a_callbacks_fault_or_odd_state_costs_the_run_nothing(tiny, capsys):
     assert "the state of Odd is not saved: it holds a deque" in capsys.readouterr().out
 
 
+def test_a_run_resumes_whatever_tensors_a_callback_holds(tiny, capsys):
+    class Averager(pl.Callback):
+        def state_dict(self):
+            return {"mean": torch.ones(3, dtype=torch.bfloat16)}
+
+    tiny("run", steps=2, callbacks=Averager())
+    assert "the state of Averager is not saved: it holds a torch.bfloat16" in capsys.readouterr().out
+    assert tiny("run", steps=3, resume=True, callbacks=Averager()).step == 3
+
+
 def test_a_logger_has_a_stopped_runs_last_row(tiny, spy):
     spy.signal_after(1)
     tiny("run", steps=9, log_every=5, logger=(logger := pl.loggers.CSVLogger("logs")))

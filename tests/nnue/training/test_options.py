@@ -188,3 +188,25 @@ def test_a_custom_loss_may_take_the_scheduled_lambda(tiny, capsys):
     tiny("run", steps=2, loss=loss, start_lambda=1.0, end_lambda=0.5)
     assert seen == [[1.0] * 64, [0.75] * 64]
     assert "no effect" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("head", "message"),
+    [
+        (lambda x, buckets: x.sum(1), "a head must be a torch.nn.Module"),
+        (torch.nn.Bilinear(32, 1, 1, dtype=torch.bfloat16), "the head holds a torch.bfloat16"),
+    ],
+)
+def test_a_head_that_could_not_be_saved_is_refused_before_the_run_starts(tiny, head, message):
+    with pytest.raises(NnueError, match=message):
+        tiny("run", steps=1, head=head)
+    assert not Path("run").exists()
+
+
+def test_a_loss_with_parameters_gets_a_notice(tiny, capsys):
+    class Scaled(torch.nn.PReLU):
+        def forward(self, output, score, result):
+            return (self.weight * output - result).square()
+
+    tiny("run", steps=1, loss=Scaled())
+    assert "the parameters of a loss are not trained" in capsys.readouterr().out
