@@ -45,4 +45,5 @@ def _add(players: Players, path: Path, arch: str | None, arch_flag: str, notice:
 
 
 def _own_inputs(architecture: Architecture) -> str | None:
-    return "function for its inputs" if any(features.function for features in architecture.features) else None
+    has_own = any(features.function_tag is not None for features in architecture.features)
+    return "function for its inputs" if has_own else None

@@ -109,6 +109,15 @@ def test_what_cannot_play_is_refused_before_the_run_starts(tiny, options, messag
     assert not Path("run").exists()
 
 
+@pytest.mark.parametrize("role", ["opponent", "teacher"])
+def test_a_stored_net_with_whole_board_inputs_is_refused_before_the_run_starts(tiny, role):
+    architecture = small_net().architecture.with_features(nnue.board_features("Pawns", lambda board: board.pawns))
+    tiny("own", steps=0, arch=architecture, l1=None)
+    with pytest.raises(NnueError, match=r"last\.ckpt: it needs your own function for its inputs"):
+        tiny("run", steps=1, **{role: "own/last.ckpt"})
+    assert not Path("run").exists()
+
+
 @pytest.mark.gpu
 def test_a_match_on_a_gpu_is_that_of_the_command(tiny, capsys):
     options = {"steps": 40, "init": "old.safetensors", "activation": "crelu", "accelerator": "cuda"}
