@@ -103,7 +103,10 @@ def overlay(lower: Options, upper: Options) -> Options:
 def recipe_text(stages: Sequence[Settings]) -> str:
     """Return a recipe that spells out every setting of these stages."""
     tables = [{name: value for name, value in stage.options().items() if name not in ONE_TIME} for stage in stages]
-    common = {name: value for name, value in tables[0].items() if all(table[name] == value for table in tables)}
+    differing = {name for name, value in tables[0].items() if any(table[name] != value for table in tables)}
+    for names in (set().union(*ways) for ways in _RIVALS):  # a stage's key would override its rivals at the top
+        differing |= names if names & differing else set()
+    common = {name: value for name, value in tables[0].items() if name not in differing}
     text = "# The settings of this run. `nnue train --recipe` with this file runs it again.\n" + _lines(common)
     for table in tables if len(tables) > 1 else ():
         text += "\n[[stages]]\n" + _lines({name: value for name, value in table.items() if name not in common})

@@ -9,6 +9,7 @@ from pathlib import Path
 import data_loader
 from data_loader.io.paths import absolute, user_path
 from data_loader.position.sides import Sides
+from nnue.architecture.presets import ALIASES, PRESETS
 from nnue.checks import flag
 from nnue.config.players import check_named
 from nnue.config.recipe import ONE_TIME, overlay
@@ -93,7 +94,7 @@ def _complete(
     for name in filter(options.get, ("init", "opponent", "teacher")):
         options[name] = user_path(options[name]).absolute()
     for name in filter(options.get, ("arch", "opponent_arch", "teacher_arch")):
-        if os.path.isfile(options[name]):
+        if options[name] not in (*PRESETS, *ALIASES) and os.path.isfile(options[name]):
             options[name] = str(user_path(options[name]).absolute())
     if options.get("ls_remap_data"):
         options["ls_remap_data"] = absolute(_here_or_above(options["ls_remap_data"], options["data"]))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nnue.config.recipe import SHIPPED, read_recipe
+from nnue.config.recipe import SHIPPED, parse_recipe, read_recipe, recipe_text
 from nnue.config.resolve import merged_options, resolve
 from nnue.config.settings import GROUP_OF, RunSettings, Settings
 from nnue.errors import NnueError
@@ -74,3 +74,14 @@ def test_the_default_length_follows_the_size_of_the_data(games):
 )
 def test_time_limits(text, seconds):
     assert RunSettings(max_time=text).max_seconds == seconds
+
+
+def test_a_stored_recipe_keeps_a_setting_whose_rival_differs_between_stages():
+    stage = "[[stages]]\nvalidation-share = 0.2\n"
+    given = stages(f"{stage}{stage}validation-datasets = 'held-out.binpack'")
+    assert [Settings.of(options) for options in parse_recipe(recipe_text(given), "stored")] == given
+
+
+def test_a_file_named_like_a_preset_does_not_hide_it(tiny):
+    Path("screlu").write_bytes(b"\x7fELF")
+    assert tiny("run", steps=0, arch="screlu").network.architecture.name.startswith("screlu")
