@@ -11,6 +11,7 @@ import sys
 
 from benchmarks.timing import train_speed
 from nnue.cli.train import given_options
+from nnue.cli.train_spellings import translate
 from nnue.config.recipe import overlay, read_recipe
 from nnue.config.settings import typed
 
@@ -21,7 +22,7 @@ STEPS = 750
 
 
 def table(arguments):
-    flags, speeds = typed(given_options(arguments)), []
+    flags, speeds = typed(given_options(translate(arguments, print))), []
     data = flags.pop("data")
     for name, options in RUNS.items():
         speeds.append(train_speed(data, STEPS, **overlay(options | EVERY_RUN, flags)))

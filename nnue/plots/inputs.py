@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 from data_loader.errors import DataError
 from data_loader.formats.reader import DataFile
 from data_loader.position.sides import Sides
+from nnue.architecture.file_layout import EXTENSIONS
 from nnue.errors import NnueError
 from nnue.plots.distributions import plot_distributions
 from nnue.plots.losses import metrics_file, plot_losses
 
-NET_SUFFIXES = (".nnue", ".ckpt", ".pt", ".safetensors")
+NET_SUFFIXES = {*EXTENSIONS, ".ckpt", ".pt", ".safetensors"} - {".bin"}
 
 
 def is_net(path: Path) -> bool:

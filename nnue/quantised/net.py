@@ -149,6 +149,8 @@ def _stored(name: str, spec: TensorSpec, values: np.ndarray) -> np.ndarray:
     """Return `values` in the tensor's integer type."""
     if values.dtype != stored_type(spec) or spec.is_float:
         _check_fit(name, spec, values)
+    if values.dtype.kind == "f" and not spec.is_float and (values % 1).any():
+        raise NnueError(f"tensor {name} holds fractions, and a Net holds integers; Net.from_weights quantises floats")
     return np.ascontiguousarray(values, stored_type(spec))
 
 

@@ -6,12 +6,14 @@ from matplotlib.image import imread
 
 from data_loader.formats.writer import write_records
 from data_loader.position.fen import from_fens
+from nnue.architecture.file_layout import EXTENSIONS
 from nnue.architecture.settings import ArchitectureSettings
 from nnue.cli.main import main
 from nnue.features.listing import list_features
 from nnue.formats.files import write_net
 from nnue.plots.boards import piece_boards, plot_boards
 from nnue.plots.distributions import plot_distributions
+from nnue.plots.inputs import is_net
 from nnue.plots.losses import plot_losses
 from nnue.training.logs import COLUMNS
 from tests.synthetic import synthetic_net
@@ -99,6 +101,12 @@ def test_the_inputs_pick_the_picture(tmp_path):
     write_net(small_net("sf15.1"), net := tmp_path / "net.nnue")
     assert main(["plot", str(net), "--king", "C3", "--out", str(tmp_path / "out.svg")]) == 0
     assert "own king on c3" in (tmp_path / "out.svg").read_text()
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_a_net_is_known_by_any_extension_that_it_may_have(tmp_path, extension):
+    write_net(small_net("screlu"), net := tmp_path / "net.bin")
+    assert is_net(net.rename(net.with_suffix(extension)))
 
 
 def test_bad_inputs_get_a_message_and_leave_no_picture(tmp_path, capsys):

@@ -10,6 +10,7 @@ from nnue.architecture.settings import ArchitectureSettings as Flags
 from nnue.errors import NnueError
 from nnue.features.listing import list_buckets, list_features
 from nnue.quantised.evaluator import evaluate
+from nnue.quantised.net import Net
 from nnue.quantised.overflow import check_limits
 from nnue.quantised.permute import permute, zero_block_share
 from tests.synthetic import synthetic_net
@@ -109,3 +110,12 @@ def test_evaluate_takes_a_record_or_a_streams_batch_and_refuses_fens(records):
     assert evaluate(net, records[3]).value.tolist() == values[3:4]
     with pytest.raises(NnueError, match="from_fens"):
         evaluate(net, ["8/8/4k3/8/8/4K3/4P3/8 w - - 0 1"])
+
+
+def test_a_net_takes_whole_floats_and_refuses_fractions():
+    net = net_of(arch="screlu", l1=16)
+    floats = {name: values.astype(float) for name, values in net.tensors.items()}
+    assert all(map(np.array_equal, Net(net.architecture, floats).tensors.values(), net.tensors.values()))
+    floats["transformer_bias"][3] += 0.9
+    with pytest.raises(NnueError, match="transformer_bias holds fractions"):
+        Net(net.architecture, floats)
