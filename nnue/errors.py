@@ -1,12 +1,8 @@
 """The one exception that stands for a user's mistake rather than a bug, and helpers for messages."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-# torch's CPU allocator on Unix and on Windows, C++ code, and a thread without room for its stack.
-_NO_MEMORY = ("DefaultCPUAllocator", "bad_alloc", "bad allocation", "can't start new thread")
 
 
 class NnueError(Exception):
@@ -20,15 +16,6 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except NnueError as error:
         raise NnueError(f"{path}: {error}") from None
-
-
-def is_out_of_host_memory(error: BaseException) -> bool:
-    """Return whether `error` says that the computer's own memory, not a GPU's, ran out."""
-    if isinstance(error, RuntimeError):
-        return any(words in str(error) for words in _NO_MEMORY)
-    if isinstance(error, OSError):
-        return error.errno == errno.ENOMEM
-    return isinstance(error, MemoryError) and not type(error).__module__.startswith("cupy")
 
 
 def printable(text: str) -> str:

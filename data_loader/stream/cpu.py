@@ -1,6 +1,5 @@
 """Reading, decoding and filtering windows on CPU threads. `gpu.py` gives the same on a GPU."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -17,6 +16,7 @@ from data_loader.filters.cpu import CpuFilters
 from data_loader.filters.own import OwnFilter
 from data_loader.filters.settings import Filters
 from data_loader.formats.reader import Chunk
+from data_loader.host import cores
 from data_loader.position.record import RECORD
 from data_loader.position.tensors import as_records, as_tensor, column
 from data_loader.stream.order import Visit, mix
@@ -83,8 +83,7 @@ class CpuLoader:
         self.sources, self.counters, self.notices = sources, Counters(), list[str]()
         self._cpu_filters = {has_ply: CpuFilters(filters, has_ply=has_ply) for has_ply in (False, True)}
         self._skip_corrupt = settings.skip_corrupt
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._workers = min(settings.num_workers or min(cores, 8), max(memory // _WORKER_BYTES, 8))
+        self._workers = min(settings.num_workers or min(cores(), 8), max(memory // _WORKER_BYTES, 8))
         self._resident: dict[tuple[int, int], Block] = {}
         self._room = memory // 8 // RECORD.itemsize  # positions that may stay in memory
         self._readers: set[int] = set()

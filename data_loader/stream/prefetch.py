@@ -1,9 +1,7 @@
 """The thread that builds pools ahead of their consumer."""
 
 import atexit
-import errno
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,12 +11,10 @@ from functools import cache
 import torch
 
 from data_loader.errors import DataError
+from data_loader.host import is_out_of_host_memory
 from data_loader.stream.cpu import CpuLoader, FilteredWindow
 from data_loader.stream.order import visits
 from data_loader.stream.shuffle import Pool, PoolStart, counted, pools
-
-# torch and `threading` report a lack of host memory as a RuntimeError, in these words.
-_NO_MEMORY = re.compile(r"DefaultCPUAllocator|bad_alloc|bad allocation|can't start new thread")
 
 
 class _Stopped(Exception):
@@ -137,13 +133,9 @@ class Prefetcher:
 
 def _explained(error: BaseException, device: torch.device) -> BaseException:
     """The exception that the consumer gets for one that was raised in loading on `device`."""
-    if isinstance(error, torch.OutOfMemoryError) and device.type == "cuda" and not _NO_MEMORY.search(str(error)):
+    if isinstance(error, torch.OutOfMemoryError) and device.type == "cuda" and not is_out_of_host_memory(error):
         return DataError("the GPU ran out of memory for loading data; lower --loader-memory or --batch-size")
-    if (
-        isinstance(error, MemoryError | torch.OutOfMemoryError)
-        or (isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error)))
-        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
-    ):
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or is_out_of_host_memory(error):
         return MemoryError("the host ran out of memory for loading data; lower --loader-memory or --num-workers")
     if isinstance(error, OSError):
         return DataError(f"{error.filename or 'reading the data'}: {error.strerror}")

@@ -3,7 +3,6 @@
 A table gives for each key the key whose stack it uses. A key that names itself has a stored stack.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from data_loader.formats.reader import DataFile, open_files
+from data_loader.host import cores
 from data_loader.position.record import Records
 from nnue.architecture.description import Architecture
 from nnue.architecture.settings import REMAP_MIN
@@ -100,7 +100,7 @@ def nearest_common(counts: np.ndarray, parts: Sequence[str], least: int) -> list
 def count_keys(data: str) -> np.ndarray:
     """Return how many of the positions in a file, folder or pattern have each key. No filter applies."""
     counts = np.zeros(KEY_COUNT, np.int64)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with ThreadPoolExecutor(min(cores(), 8)) as threads:
         for file in open_files([data]):
             if file.count is None:  # it can only be unpacked from its start
                 counts += sum(map(_tally, file.blocks()))

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from data_loader.errors import DataError
-from nnue.errors import NnueError, is_out_of_host_memory
+from data_loader.host import is_out_of_host_memory
+from nnue.errors import NnueError
 
 # Each is the module of the same name, with `main(arguments) -> int`.
 COMMANDS = {

@@ -55,8 +55,8 @@ def translate(arguments: Sequence[str], notice: Callable[[str], None]) -> list[s
     while words:
         word = words.pop(0)
         with_value = f"{word} {words[0] if words else ''}"
-        if refused := next((key for key in (word, with_value) if key in REFUSED), None):
-            raise NnueError(f"{refused} is not supported: {REFUSED[refused]}")
+        if with_value in REFUSED:
+            raise NnueError(f"{with_value} is not supported: {REFUSED[with_value]}")
         if word in MEANINGLESS or word in MEANINGLESS_SWITCHES:
             notice(f"{word} has no effect here: {(MEANINGLESS | MEANINGLESS_SWITCHES)[word]}")
             if word in MEANINGLESS and words and not words[0].startswith("--"):

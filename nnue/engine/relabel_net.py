@@ -13,7 +13,7 @@ from data_loader.position.record import Records
 from nnue.engine.relabel import slices
 from nnue.engine.settings import LARGEST_SCORE
 from nnue.model.network import Network
-from nnue.quantised.evaluator import BLOCK, Integers, evaluate, tdiv
+from nnue.quantised.evaluator import BLOCK, Integers, evaluate, value_of
 from nnue.quantised.net import Net
 
 GPU_VALUES = 2**25  # accumulator values of one perspective in a batch, which bounds the GPU's memory
@@ -41,14 +41,11 @@ def relabel_by_net(
 
 def network_values(net: Net, device: torch.device) -> Callable[[Records], Integers]:
     """Return a function that gives the evaluator's `value` through a `Network`, whose raw outputs are exact."""
-    network, divisor = Network(net.architecture), net.architecture.value_divisor
+    network = Network(net.architecture)
     network.load_weights(net.weights())
     network.to(device).requires_grad_(False)
 
     def values(records: Records) -> Integers:
-        psqt, positional = (part.long().cpu().numpy() for part in network.raw(records))
-        if net.architecture.round_apart:
-            return tdiv(psqt, divisor) + tdiv(positional, divisor)
-        return tdiv(psqt + positional, divisor)
+        return value_of(net.architecture, *(part.long().cpu().numpy() for part in network.raw(records)))
 
     return values

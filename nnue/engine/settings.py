@@ -1,13 +1,13 @@
 """The settings of the commands that run an engine."""
 
 import math
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from tyro.conf import UseAppendAction
 
+from data_loader.host import cores
 from nnue.checks import require
 from nnue.engine.clock import TimeControl
 from nnue.engine.elo import LARGEST_NORMALISED
@@ -75,9 +75,7 @@ class SearchSettings:
     @property
     def concurrency(self) -> int:
         """The number of searches to run at once."""
-        return self.num_workers or (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        return self.num_workers or cores()
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from nnue.architecture.description import Architecture
 from nnue.formats import described, stockfish
 from nnue.formats.parts import Part
-from nnue.quantised.net import Net, stored_type
+from nnue.quantised.net import Net, zero_net
 
 
 def contents(net: Net) -> dict[str, Any]:
@@ -19,8 +17,7 @@ def contents(net: Net) -> dict[str, Any]:
 
 def planned_contents(architecture: Architecture) -> dict[str, Any]:
     """Return the same for any net of the architecture. A size or an offset that depends on the weights is None."""
-    zeros = {name: np.zeros(spec.shape, stored_type(spec)) for name, spec in architecture.tensors.items()}
-    return _contents(Net(architecture, zeros), has_weights=False)
+    return _contents(zero_net(architecture), has_weights=False)
 
 
 def _contents(net: Net, *, has_weights: bool) -> dict[str, Any]:

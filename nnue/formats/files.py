@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -26,8 +26,6 @@ from nnue.formats.recognise import Choice, read_stockfish
 from nnue.quantised.net import FloatNet, Net
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from nnue.model.network import Network
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -139,13 +137,6 @@ def write_net(net: Net | FloatNet | Network, path: PathLike) -> None:
         check_extension(net.architecture, path)
         pieces = [floats.write_safetensors(net.as_floats())] if holds_floats(path) else _pieces(net)
     _write(pieces, path)
-
-
-def write_weights(
-    architecture: Architecture, weights: Mapping[str, Tensor], path: PathLike, description: str = ""
-) -> None:
-    """Write a model's weights as `write_net` writes a net."""
-    write_net(FloatNet.from_weights(architecture, weights, description), path)
 
 
 def write_hash_named(net: Net | FloatNet, folder: PathLike) -> Path:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -45,7 +44,11 @@ def read_safetensors(path: Path, choice: Choice) -> FloatNet:
             arrays = {name if name.startswith(OWN_KEYS) else f"{name}.weight": file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, RecursionError, TypeError, ValueError) as error:
         raise NnueError(f"it starts like a safetensors file, but is cut off, too long or damaged ({error})") from None
-    architecture, description = _architecture(about), checked("its description", about.get("description", ""), str)
+    version = about.get("format") if isinstance(about, dict) else None
+    if version != FORMAT or isinstance(version, bool):
+        raise NnueError(f"it is of format {shown(version)}, and this version of nnue-lightning reads format {FORMAT}")
+    architecture = from_plain(about.get("architecture"))
+    description = checked("its description", about.get("description", ""), str)
     return _as_chosen(FloatNet(architecture, arrays, description), choice)
 
 
@@ -54,7 +57,7 @@ def read_checkpoint(path: Path, choice: Choice) -> FloatNet:
         archive = Archive(file)
         if (about := stored_state(archive)) is None:
             return _as_chosen(nnue_pytorch.read(archive), choice)
-        architecture, weights = _architecture(about), about.get("weights")
+        architecture, weights = from_plain(about.get("architecture")), about.get("weights")
         if not isinstance(weights, dict) or not all(isinstance(value, StoredTensor) for value in weights.values()):
             raise NnueError("it is a checkpoint without weights")
         arrays = {str(key): array for key, array in archive.load(weights).items()}
@@ -64,13 +67,8 @@ def read_checkpoint(path: Path, choice: Choice) -> FloatNet:
 def architecture_of_checkpoint(path: Path) -> Architecture:
     """Return the architecture of one of our checkpoints, without reading its weights."""
     with path.open("rb") as file:
-        return _architecture(stored_state(Archive(file)))
-
-
-def _architecture(about: Any) -> Architecture:
-    version = about.get("format") if isinstance(about, dict) else None
-    if version != FORMAT or isinstance(version, bool):
-        raise NnueError(f"it is of format {shown(version)}, and this version of nnue-lightning reads format {FORMAT}")
+        if (about := stored_state(Archive(file))) is None:
+            raise NnueError("it is not a checkpoint of this trainer")
     return from_plain(about.get("architecture"))
 
 

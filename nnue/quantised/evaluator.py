@@ -69,12 +69,17 @@ def trace(net: Net, records: Records, buckets: Integers | None = None) -> Trace:
 
     activations = np.hstack([_transform(architecture, accumulator) for accumulator in accumulators])
     sums, positional = _run_stacks(net, activations, buckets)
+    return Trace(
+        accumulators, activations, sums, Evaluation(psqt, positional, value_of(architecture, psqt, positional))
+    )
+
+
+def value_of(architecture: Architecture, psqt: Integers, positional: Integers) -> Integers:
+    """Return the evaluation in the engine's units, from its two raw parts."""
     divisor = architecture.value_divisor
     if architecture.round_apart:
-        value = tdiv(psqt, divisor) + tdiv(positional, divisor)
-    else:
-        value = tdiv(psqt + positional, divisor)
-    return Trace(accumulators, activations, sums, Evaluation(psqt, positional, value))
+        return tdiv(psqt, divisor) + tdiv(positional, divisor)
+    return tdiv(psqt + positional, divisor)
 
 
 def tdiv(values: Integers, divisor: float) -> Integers:

@@ -128,6 +128,11 @@ class FloatNet:
         return {name: spec for name, spec in self.architecture.tensors.items() if not is_replaced(name, part)}
 
 
+def zero_net(architecture: Architecture) -> Net:
+    tensors = {name: np.zeros(spec.shape, stored_type(spec)) for name, spec in architecture.tensors.items()}
+    return Net(architecture, tensors)
+
+
 def largest(values: np.ndarray) -> float:
     """Return the largest absolute value, without the overflow of `abs` at an integer type's minimum."""
     return max(values.max().item(), -values.min().item())

@@ -4,7 +4,6 @@ Stockfish 16 and later skip each block of four first-layer inputs that are all z
 change what a net computes, so those that fall silent together can be put side by side.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy.typing as npt
 import torch
 
 from data_loader.datasets.sampling import sample_positions
+from data_loader.host import cores
 from data_loader.position.record import Records
 from data_loader.position.sides import Sides
 from nnue.errors import NnueError
@@ -76,7 +76,7 @@ def _zeros(net: Net, records: Records) -> npt.NDArray[np.bool_]:
     if outputs % GROUP:
         raise NnueError(f"its {outputs} activations a perspective do not divide into blocks of {GROUP}")
     blocks = [records[start : start + BLOCK] for start in range(0, len(records), BLOCK)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(cores(), 8)) as pool:
         return np.concatenate(list(pool.map(lambda block: trace(net, block).activations == 0, blocks))).reshape(
             -1, outputs
         )

@@ -17,9 +17,9 @@ from nnue.architecture.storage import from_plain, to_plain
 from nnue.config.resolve import check_settings
 from nnue.config.settings import GROUP_OF, Settings
 from nnue.config.stages import ENDLESS, Stage, lay_out, stage_at
-from nnue.errors import NnueError
+from nnue.errors import NnueError, naming
 from nnue.formats.checkpoint import State
-from nnue.formats.files import holds_floats, naming, write_net
+from nnue.formats.files import holds_floats, write_net
 from nnue.model.network import Network
 from nnue.progress import Display
 from nnue.quantised.net import FloatNet

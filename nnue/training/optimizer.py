@@ -35,7 +35,7 @@ class NnueOptimizer(torch.optim.Optimizer):
         device: torch.device,
         group: distributed.ProcessGroup | None,
         full_lr: float,
-    ) -> TrainStep:
+    ) -> None:
         compute = settings.compute if rounding else settings.compute.unrounded()
         parts: dict[str, Any] = {"loss": self.code.loss or settings.loss, "optimizer": settings.optimizer}
         parts |= {"compute": compute, "group": group, "full_lr": full_lr}
@@ -48,7 +48,6 @@ class NnueOptimizer(torch.optim.Optimizer):
                 if self._waiting_state:
                     train_step.load_state_dict(self._waiting_state)
             self.train_step, self._built_for, self._waiting_state = train_step, (batch_size, device, parts), None
-        return self.train_step
 
     def learn(self, positions: Tensor, lambda_: float, jitter: Tensor | None = None, leave_open: bool = False) -> None:
         assert self.train_step

@@ -82,9 +82,9 @@ def set_up(
 
     placement = cluster.place(settings[0].run, notice)
     ranks = placement.ranks
-    for stage in stages:
-        if stage.end > step or not step:
-            ranks.share_of(stage.settings.stage.batch_size)
+    to_come = [stage.settings for stage in stages if stage.end > step or not step]
+    for each in to_come:
+        ranks.share_of(each.stage.batch_size)
     if state:
         code.check_resumes(state["custom"])
         if not architecture and settings[0].architecture != Settings.of(stored[0]).architecture:
@@ -104,7 +104,6 @@ def set_up(
         if uses_kernels(each.compute, ranks.device):
             built_in = is_built_in(network, with_extra(code.loss or curve, code.extra_loss))
             fusion_for(each.compute, network.architecture, built_in)
-    to_come = [stage.settings for stage in stages if stage.end > step or not step]
     players = read_players(to_come, network, code, notice)
 
     # Only the first rank writes, and the others must not so much as look at a new folder's lock.

@@ -11,9 +11,9 @@ from nnue.architecture.storage import from_plain
 from nnue.architecture.tensors import own_part
 from nnue.config.resolve import Notice
 from nnue.config.settings import RunSettings, Settings
-from nnue.errors import NnueError
+from nnue.errors import NnueError, naming
 from nnue.formats.checkpoint import State
-from nnue.formats.files import naming, read_stored
+from nnue.formats.files import read_stored
 from nnue.formats.recognise import chosen
 from nnue.model.network import Network
 from nnue.quantised.net import FloatNet, Net

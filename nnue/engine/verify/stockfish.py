@@ -28,7 +28,7 @@ from nnue.engine.verify.report import Difference, Report
 from nnue.errors import NnueError
 from nnue.formats.files import write_net
 from nnue.quantised.evaluator import evaluate, tdiv
-from nnue.quantised.net import Net, stored_type
+from nnue.quantised.net import Net, zero_net
 
 
 class _Reading(NamedTuple):
@@ -89,9 +89,7 @@ def verify_stockfish(
 
 def _fill_other_slot(engine: Engine, folder: Path, name: str) -> None:
     """Load a net of zeros as the one that is not compared. An engine with two nets needs both, and may embed none."""
-    architecture = preset(name)
-    zeros = {key: np.zeros(spec.shape, stored_type(spec)) for key, spec in architecture.tensors.items()}
-    write_net(Net(architecture, zeros), folder / "zeros.nnue")
+    write_net(zero_net(preset(name)), folder / "zeros.nnue")
     engine.set("EvalFileSmall" if name == SMALL_PRESET else "EvalFile", net_path(folder / "zeros.nnue"))
 
 

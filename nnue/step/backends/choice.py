@@ -79,10 +79,8 @@ def fusion_for(settings: ComputeSettings, architecture: Architecture, built_in: 
     return settings.fusion or most
 
 
-def choose_device(
-    accelerator: str = "auto", index: int = 0, *, notice: Callable[[str], None] = _STDERR.notice
-) -> torch.device:
-    """The device of this kind, or with "auto" the fastest kind here. `index` picks among GPUs."""
+def choose_device(accelerator: str = "auto", *, notice: Callable[[str], None] = _STDERR.notice) -> torch.device:
+    """The device of this kind, or with "auto" the fastest kind here. Of GPUs, it is the first."""
     if accelerator == "cpu":
         return torch.device("cpu")
     cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
@@ -94,8 +92,4 @@ def choose_device(
         raise NnueError(f"--accelerator {accelerator}: {cause}")
     if kind == "cpu" and (trouble := unused_gpu.why_unused()):
         notice(f"this runs on the CPU, as {trouble}. --accelerator cpu hides this note")
-    if kind != "cuda":
-        return torch.device(kind)
-    if index >= torch.cuda.device_count():
-        raise NnueError(f"there is no GPU {index}: torch finds {torch.cuda.device_count()}, counted from 0")
-    return torch.device("cuda", index)
+    return torch.device(kind, 0) if kind == "cuda" else torch.device(kind)

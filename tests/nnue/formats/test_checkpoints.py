@@ -12,8 +12,8 @@ import torch
 from nnue.architecture.settings import ArchitectureSettings as Flags
 from nnue.architecture.storage import to_plain
 from nnue.errors import NnueError
-from nnue.formats.files import read_net, read_stored, write_net, write_weights
-from nnue.quantised.net import Net
+from nnue.formats.files import read_net, read_stored, write_net
+from nnue.quantised.net import FloatNet, Net
 from nnue.quantised.overflow import widened
 
 SMALL = Flags(arch="sf17", l1=16).build()
@@ -101,10 +101,10 @@ def test_float_weights_serve_any_architecture_with_the_same_wiring(tmp_path):
 def test_a_head_of_ones_own_goes_to_safetensors_only(tmp_path):
     weights = {key: value for key, value in weights_of(SMALL).items() if "dense" not in key}
     weights["head.0.weight"] = noise(1, 16)
-    write_weights(SMALL, weights, tmp_path / "net.safetensors")
+    write_net(FloatNet.from_weights(SMALL, weights), tmp_path / "net.safetensors")
     assert torch.equal(read_weights(tmp_path / "net.safetensors")[1]["head.0.weight"], noise(1, 16))
     with pytest.raises(NnueError, match="head of its own"):
-        write_weights(SMALL, weights, tmp_path / "net.nnue")
+        write_net(FloatNet.from_weights(SMALL, weights), tmp_path / "net.nnue")
     assert os.listdir(tmp_path) == ["net.safetensors"]
 
 
