@@ -46,7 +46,7 @@ def build_architecture(
         one: The accumulator that a first layer with a float bias takes for 1.0. By default `qa`.
         clip: The bound on each named tensor's float weights.
         spread: The standard deviation of each named tensor's starting values.
-        safe_weight: Export warns of 8-bit weights beyond this, with which the engine's 16-bit sums may overflow.
+        safe_weight: Export warns of dense weights beyond this, with which the engine's 16-bit sums may overflow.
         eval_command: How your engine prints its evaluation, for `nnue verify`.
         file: How the net lies in your engine's file. By default in bullet's layout.
     """

@@ -26,7 +26,7 @@ class Flags:
 
     paths: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE... TARGET")]]
     """Sources are data files of any format, folders or glob patterns. The target ends in .binpack, .bin, .plain, .bf
-    (bulletformat), .txt (bullet's text) or .vf (viriformat), and then .gz or .zst to compress it."""
+    (bulletformat), .txt (bullet's text) or .vf (viriformat), and then .gz, .zst, .bz2 or .xz to compress it."""
     overwrite: bool = False
     """Replace the target if it exists."""
     score_factor: tuple[float, ...] = (1.0,)

@@ -37,7 +37,7 @@ class OptimizerSettings:
     virtual_ft_weight_decay: float = 0.0
     """Weight decay of the feature sets' factorisers."""
     dense_weight_decay: float = 0.0
-    """Weight decay of the dense weights, and of a custom head's matrices. Biases never decay."""
+    """Weight decay of the dense weights, and of the matrices of a custom head or tail. Biases never decay."""
     factorized_weight_decay: float = 0.0
     """Weight decay of the dense weights' factorisers, which stacks share."""
     ft_bucket_lr_mult: float = 1.0

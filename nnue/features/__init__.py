@@ -1,1 +1,1 @@
-"""A net's inputs and output buckets, as lookup tables. pieces, threats and pairs are the three kinds of input."""
+"""A net's inputs and output buckets, as lookup tables. pieces, threats, pairs and boards are the kinds of input."""

@@ -1,6 +1,7 @@
 """The dense reference: one-hot matrices times weights, in float64, with no tricks. It defines the float answer.
 
-It shares no code with the back ends that are checked against it, save the CPU's feature listing.
+It shares no code with the back ends that are checked against it, save the CPU's feature listing, and the torch
+function of an activation that it does not know.
 """
 
 from collections.abc import Mapping

@@ -58,7 +58,7 @@ class Net:
 
 @dataclass(frozen=True, eq=False)
 class FloatNet:
-    """Arrays under the keys `NAME.weight` and maybe `NAME.factor` for each tensor, and `head.*` for a user's head."""
+    """Arrays under the keys `NAME.weight` and maybe `NAME.factor` by tensor, and a user's `head.*` or `tail.*`."""
 
     architecture: Architecture
     arrays: dict[str, np.ndarray] = field(repr=False)

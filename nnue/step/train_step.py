@@ -234,7 +234,7 @@ class TrainStep:
 
     @contextmanager
     def exported_weights(self) -> Iterator[None]:
-        """Inside, the net has the weights to export, and a custom head is in evaluation mode."""
+        """Inside, the net has the weights to export, and a custom head or tail is in evaluation mode."""
         self.close()
         parameters, exported = self.parameters, self.optimizer.exported
         self.network.eval()

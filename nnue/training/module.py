@@ -55,7 +55,7 @@ class NnueModule(pl.LightningModule):
     Args:
         arch: A preset's name, a TOML file, an `Architecture`, or a `Network` to train as it is.
         head: Takes the place of the dense layers, as in `nnue.train`.
-        tail, extra_loss, optimizers: Likewise as in `nnue.train`.
+        tail, loss, extra_loss, optimizers: Likewise as in `nnue.train`.
         settings: Those of `nnue.train` for the architecture, the schedules, the loss, the optimizer and the back end,
             and `seed`, `init_seed`, `init` and `description`. `steps` is the length of the schedules, by default that
             of the fit.
