@@ -18,6 +18,15 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
         raise NnueError(f"{path}: {error}") from None
 
 
+@contextmanager
+def renaming_flag(usual: str, here: str) -> Iterator[None]:
+    """Where the message of an `NnueError` asks for the `usual` flag, make it ask for the one that applies `here`."""
+    try:
+        yield
+    except NnueError as error:
+        raise NnueError(str(error).replace(usual, here)) from None
+
+
 def printable(text: str) -> str:
     """Return the text with an escape for each control character, and for each byte of a name that is not UTF-8."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -24,7 +24,7 @@ def save_positions(target: Path, make: Maker, total: int | None = None) -> int:
     from data_loader.formats.label_check import LabelCheck
     from data_loader.formats.writer import target_format, write_with_notices
 
-    labels, count, failure = LabelCheck(target, target_format(target)), 0, None
+    labels, count, begun, failure = LabelCheck(target, target_format(target)), 0, 0, None
 
     def until_stopped() -> Iterator[Records]:
         nonlocal count, failure
@@ -36,12 +36,21 @@ def save_positions(target: Path, make: Maker, total: int | None = None) -> int:
         except (NnueError, DataError) as error:
             failure = error
         if not count:
-            raise failure or (KeyboardInterrupt() if stop.is_set() else NnueError("there are no positions to write"))
+            if stop.is_set() and not failure:
+                show_notes([f"stopped before any position was ready, so {target} is not written"])
+                raise KeyboardInterrupt
+            raise failure or NnueError("there are no positions to write")
 
-    with stop_on_signal() as stop, progress("positions", total) as show, closing(make(stop, show)) as blocks:
+    def show_begun(positions: int) -> None:
+        nonlocal begun
+        show(begun := positions)
+
+    with stop_on_signal() as stop, progress("positions", total) as show, closing(make(stop, show_begun)) as blocks:
         count, notices = write_with_notices(target, until_stopped(), labels.kind)
     show_notes(notices)
     if failure:
         raise NnueError(f"{failure}; the {count:,} positions before that are in {target}")
+    if stop.is_set() and begun > count:
+        show_notes([f"about {begun - count:,} more were in games that had not ended, and so have no result"])
     print(f"{'Stopped early. ' if stop.is_set() else ''}Wrote {count:,} positions to {target}")
     return 130 if stop.is_set() else 0

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from nnue.cli.notes import show_notes
 from nnue.cli.targets import check_target
 from nnue.engine import elo
 from nnue.engine.settings import MatchSettings
-from nnue.errors import NnueError
+from nnue.errors import NnueError, renaming_flag
 from nnue.progress import progress
 from nnue.signals import stop_on_signal
 
@@ -83,27 +84,36 @@ def main(arguments: Sequence[str]) -> int:
         programs = [Path(engine.engine) for engine in (settings.engine, settings.opponent)]
         check_target(flags.pgn, [flags.net, flags.opponent, settings.openings.book, *programs], flags.overwrite)
 
-    play, failure = _by_nets if settings.engine.is_builtin else _by_engines, None
+    out_of_turn: list[Pair] = []
+    play, failure = partial(_by_nets, out_of_turn.append) if settings.engine.is_builtin else _by_engines, None
     with ExitStack() as stack:
         stop, show = stack.enter_context(stop_on_signal()), stack.enter_context(progress("games", settings.games))
         pgn = stack.enter_context(replacing(flags.pgn)) if flags.pgn else None
-        pairs = stack.enter_context(closing(play(flags, stop, lambda games: show(games, _elo_text(standing)))))
+        pairs = stack.enter_context(closing(play(flags, stop, lambda games: show(games, _so_far(standing)))))
         try:
             for number, pair in enumerate(pairs, 1):
                 standing.add(pair)
                 if pgn:
                     pgn.write(to_pgn(pair, names, number, settings.time_control).encode())
-                show(standing.games, _elo_text(standing))
+                show(standing.games, _so_far(standing))
                 if standing.verdict:
                     break
         except NnueError as error:
             if not standing.games:
                 raise
             failure = error  # the games so far are still worth reporting
-        if not standing.games:
+        if not standing.games and not out_of_turn:
             raise KeyboardInterrupt
+        if pgn:
+            for number, pair in enumerate(out_of_turn, standing.games // 2 + 1):
+                pgn.write(to_pgn(pair, names, number, settings.time_control).encode())
 
-    print(json.dumps(_as_plain(standing, flags)) if flags.json else _as_text(standing, flags))
+    if out_of_turn:
+        kept = f"are in {flags.pgn} but" if flags.pgn else "are"
+        cause = "short games would bias the Elo"
+        show_notes([f"{2 * len(out_of_turn):,} games ended ahead of earlier ones. They {kept} not counted: {cause}"])
+    if standing.games:
+        print(json.dumps(_as_plain(standing, flags)) if flags.json else _as_text(standing, flags))
     if failure:
         raise failure
     return 130 if stop.is_set() else 0
@@ -118,18 +128,22 @@ def _by_engines(flags: Flags, stop: threading.Event, _: object) -> Generator["Pa
     return pairs
 
 
-def _by_nets(flags: Flags, stop: threading.Event, show: Callable[[int], None]) -> Generator["Pair", None, None]:
+def _by_nets(
+    out_of_turn: Callable[["Pair"], None], flags: Flags, stop: threading.Event, show: Callable[[int], None]
+) -> Generator["Pair", None, None]:
     from nnue.engine.openings import read_book
     from nnue.play.match import play_match
 
     assert flags.net and flags.opponent
     book = read_book(flags.match.openings)
-    evaluators = flags.builtin.evaluator(flags.net), flags.builtin.evaluator(flags.opponent, flags.opponent_arch)
-    return play_match(evaluators, book, flags.match, stop, show, with_moves=bool(flags.pgn))
+    evaluators = [flags.builtin.evaluator(flags.net)]
+    with renaming_flag("--arch", "--opponent-arch"):
+        evaluators.append(flags.builtin.evaluator(flags.opponent, flags.opponent_arch))
+    return play_match(evaluators, book, flags.match, stop, show, with_moves=bool(flags.pgn), out_of_turn=out_of_turn)
 
 
-def _elo_text(standing: "Standing") -> str:
-    return str(elo.estimate(standing.pairs)) if standing.games else ""
+def _so_far(standing: "Standing") -> str:
+    return f"{elo.estimate(standing.pairs)} in the first {standing.games:,}" if standing.games else ""
 
 
 def _as_text(standing: "Standing", flags: Flags) -> str:
@@ -137,7 +151,7 @@ def _as_text(standing: "Standing", flags: Flags) -> str:
         " against ".join(flags.names),
         f"{standing.games} games: {standing.wins} won, {standing.draws} drawn, {standing.losses} lost",
         f"Pairs scoring 0 to 2 points: {' '.join(map(str, standing.pairs))}",
-        _elo_text(standing),
+        str(elo.estimate(standing.pairs)),
     ]
     if flags.match.tc:
         lines.append("Time forfeits: {} against {}".format(*standing.time_forfeits))

@@ -31,10 +31,13 @@ def play_match(
     show: Callable[[int], None] = lambda games: None,
     *,
     with_moves: bool = False,
+    out_of_turn: Callable[[Pair], None] = lambda pair: None,
 ) -> Generator[Pair, None, None]:
     """Yield pairs of games in the order of their openings. `show` is told how many games have finished.
 
     Without `with_moves` they hold only their results and endings, as python-chess cannot keep up with a GPU.
+    After a stop, the pairs that ended ahead of an earlier one go to `out_of_turn`. They are the short games, so an Elo
+    that counted them would be biased.
     """
     search = settings.search
     rules = Rules(Limits.of(search.depth, search.nodes), settings.openings.seed, settings.adjudicate)
@@ -45,9 +48,15 @@ def play_match(
         show(games.finished)
         return settings.games - games.begun
 
+    expected = 0
     for first, second in itertools.pairwise(games.in_order(wanted, stop)):
-        if first.number % 2 == 0 and second.number == first.number + 1:  # a stop leaves some without their partner
+        if first.number % 2 or second.number != first.number + 1:  # a stop leaves some without their partner
+            continue
+        if first.number == expected:
+            expected += 2
             yield convert(first), convert(second)
+        else:
+            out_of_turn((convert(first), convert(second)))
 
 
 def game_of(played: Played) -> Game:

@@ -5,7 +5,7 @@ from pathlib import Path
 from nnue.architecture.description import Architecture
 from nnue.config.resolve import Notice
 from nnue.config.settings import Settings
-from nnue.errors import NnueError
+from nnue.errors import NnueError, renaming_flag
 from nnue.formats.files import read_net
 from nnue.model.network import Network
 from nnue.quantised.net import Net
@@ -34,10 +34,8 @@ def _add(players: Players, path: Path, arch: str | None, arch_flag: str, notice:
     """The reader's messages ask for --arch, which in a run describes the net that is trained."""
     if (path, arch) in players:
         return
-    try:
+    with renaming_flag("--arch", arch_flag):
         net = players[path, arch] = read_net(path, arch)
-    except NnueError as error:
-        raise NnueError(str(error).replace("--arch", arch_flag)) from None
     if own := _own_inputs(net.architecture):
         raise NnueError(f"{path}: it needs your own {own}, which the search does not run")
     for note in net.notes:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import chess.pgn
 import numpy as np
@@ -11,6 +12,7 @@ import nnue
 from data_loader.position.fen import to_board
 from nnue.cli.main import main
 from nnue.play.arena import Arena
+from nnue.play.games import Games
 from nnue.quantised.evaluator import evaluate
 from nnue.quantised.net import Net
 from tests.games import all_records
@@ -66,6 +68,35 @@ def test_ctrl_c_keeps_the_finished_games(monkeypatch, capsys):
     monkeypatch.setattr(Arena, "collect", collect)
     assert generate("a.binpack", "--num-workers", "8") == 130
     assert f"Stopped early. Wrote {len(all_records('a.binpack'))} positions" in capsys.readouterr().out
+
+
+def test_ctrl_c_before_any_game_has_ended_says_so(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(Arena, "fit_batch", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(Arena, "run", lambda _: None)
+    assert generate("a.binpack") == 130
+    assert "a.binpack is not written" in capsys.readouterr().err and not (tmp_path / "a.binpack").exists()
+
+
+@pytest.mark.parametrize(("running", "counted", "written"), [({5}, 4, 10), ({2, 3, 8}, 2, 8), ({0}, 0, 10)])
+def test_a_stopped_match_keeps_all_pairs_and_counts_those_in_order(running, counted, written, monkeypatch, capsys):
+    def in_order(games, wanted, stop, in_order=Games.in_order):
+        played = list(in_order(games, wanted, stop))
+        signal.raise_signal(signal.SIGINT)
+        return (game for game in played if game.number not in running)
+
+    monkeypatch.setattr(Games, "in_order", in_order)
+    assert match("small.bin", "loser.bin", *SMALL, "--games", "12", "--json", "--pgn", "games.pgn") == 130
+    out, err = capsys.readouterr()
+    assert (json.loads(out)["games"] if out else 0) == counted
+    assert Path("games.pgn").read_text().count("[Result ") == written
+    assert f"{written - counted} games ended ahead of earlier ones" in err
+
+
+def test_an_opponent_that_cannot_be_read_is_told_its_own_flag(capsys):
+    nnue.write_net(stockfish_net(), "good.nnue")
+    Path("odd.bin").write_bytes(bytes(range(256)) * 999)
+    assert match("good.nnue", "odd.bin") == 2
+    assert "--opponent-arch" in (message := capsys.readouterr().err.splitlines()[-1]) and " --arch" not in message
 
 
 def test_a_match_of_two_architectures_gives_json_and_pgn(tmp_path, capsys):
