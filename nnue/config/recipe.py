@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import tomli_w
 
 from data_loader.errors import DataError
 from data_loader.io.paths import user_path
+from nnue.architecture.settings import ArchitectureSettings
 from nnue.checks import flag, shown
 from nnue.config.settings import GROUP_OF, Options, Settings, texts_in, typed
 from nnue.errors import NnueError
@@ -40,7 +42,18 @@ def read_recipe(name: str | Path) -> list[Options]:
         if name not in shipped:
             raise NnueError(f"{name}: no such recipe file; the shipped recipes are {', '.join(shipped)}")
         path = shipped[str(name)]
-    return _stages(read_toml(path, "recipe"), name)
+    try:
+        return _stages(read_toml(path, "recipe"), name)
+    except NnueError:
+        if _describes_net(path):
+            raise NnueError(f"{name}: it describes a net, and is no recipe; pass it to --arch") from None
+        raise
+
+
+def _describes_net(path: Path) -> bool:
+    with suppress(NnueError):
+        return bool(ArchitectureSettings(str(path.absolute())).build())
+    return False
 
 
 def parse_recipe(text: str, origin: str | Path) -> list[Options]:

@@ -7,6 +7,7 @@ from nnue.config.resolve import merged_options, resolve
 from nnue.config.settings import GROUP_OF, RunSettings, Settings
 from nnue.errors import NnueError
 from nnue.training.train import train
+from tests.runs import ROOT
 
 
 def stages(text, **flags):
@@ -85,3 +86,13 @@ def test_a_stored_recipe_keeps_a_setting_whose_rival_differs_between_stages():
 def test_a_file_named_like_a_preset_does_not_hide_it(tiny):
     Path("screlu").write_bytes(b"\x7fELF")
     assert tiny("run", steps=0, arch="screlu").network.architecture.name.startswith("screlu")
+
+
+@pytest.mark.parametrize("name", ["student", "self-play"])
+def test_a_recipe_that_names_no_net_suits_an_engines_own(tiny, name):
+    assert tiny("run", recipe=name, steps=1).step == 1
+
+
+def test_the_description_of_a_net_is_no_recipe():
+    with pytest.raises(NnueError, match=r"akimbo\.toml: it describes a net, and is no recipe; pass it to --arch"):
+        read_recipe(ROOT / "examples/engines/akimbo.toml")
