@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_loader.io.in_use import newest
-from data_loader.io.paths import user_path
+from data_loader.io.paths import expand, user_path
 from nnue.config.recipe import parse_recipe, read_recipe
 from nnue.config.resolve import Notice
-from nnue.config.settings import Options, RunSettings, has_positions
+from nnue.config.settings import Options, RunSettings, Settings, has_positions
 from nnue.errors import NnueError
 from nnue.formats.checkpoint import Damaged, State, read_state
+from nnue.shell import quote
 from nnue.training.folder import RunFolder, latest_folder
 from nnue.training.saving import on_host
 
@@ -58,6 +59,19 @@ def names_own_checkpoint(run: RunSettings) -> bool:
         return False
     own = RunFolder(user_path(run.out)).checkpoint
     return os.path.realpath(user_path(run.resume_from_checkpoint)) == os.path.realpath(own)
+
+
+def check_data_is_no_run(names: tuple[str, ...]) -> None:
+    """`--resume` takes no value, so a run's folder after it would be read as data, and for another run."""
+    for name in names:
+        if os.path.isfile(RunFolder(user_path(name)).checkpoint):
+            raise NnueError(f"{name}: this is a run, not data; to carry it on, pass --resume --out {quote(name)}")
+
+
+def check_new_data_exists(stored: list[Settings], asked: list[Settings]) -> None:
+    """A stage that is over opens no files, and a mistyped name would replace the stored one unnoticed."""
+    for old, new in zip(stored, asked, strict=False):
+        expand({*new.stage.data, *new.stage.validation_datasets} - {*old.stage.data, *old.stage.validation_datasets})
 
 
 def _best_checkpoint(folder: RunFolder, notice: Notice) -> Earlier:

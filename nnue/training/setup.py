@@ -23,7 +23,7 @@ from nnue.training.cluster import Cluster, Placement
 from nnue.training.folder import RUNS, RunFolder, new_folder
 from nnue.training.own_code import OwnCode
 from nnue.training.players import Players, read_players
-from nnue.training.resume import find_earlier, names_own_checkpoint
+from nnue.training.resume import check_data_is_no_run, check_new_data_exists, find_earlier, names_own_checkpoint
 from nnue.training.starting_network import check_given_once, resumed_network, starting_network
 
 
@@ -67,6 +67,7 @@ def set_up(
         flags = flags | {"resume": True}
     asked = Settings.of(merged_options([], recipe, flags)[0])
     check_given_once(architecture, asked)
+    check_data_is_no_run(asked.stage.data)
     folder, stored, checkpoint, state, goes_back = find_earlier(
         asked.run, notice, can_start=bool(recipe or asked.stage.data or asked.teacher.teacher)
     )
@@ -75,7 +76,9 @@ def set_up(
     settings = resolve(options, notice, step)
     stages = lay_out(settings)
     _check_names(settings)
-    if changed := changes([Settings.of(options) for options in stored] or settings, settings):
+    before = [Settings.of(options) for options in stored] or settings
+    check_new_data_exists(before, settings)
+    if changed := changes(before, settings):
         notice(f"this changes the stored run: {', '.join(changed)}")
     if step > stages[-1].end:
         raise NnueError(f"the run is already at step {step:,}, past the {stages[-1].end:,} that are asked for")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from data_loader.errors import DataError
 from nnue.errors import NnueError
 from nnue.training.train import train
 from tests.runs import ROOT, assert_same_state, rows, saved
@@ -238,3 +239,13 @@ def test_a_run_stored_when_k32h3_varied_sf19_keeps_that_shape(tiny):
     Path("old/settings.toml").write_text(text)
     for way in ({"resume": True, "out": "old", "features": "K32H3"}, {"recipe": "old/settings.toml"}):
         assert train(**way).network.architecture.name.startswith("sf19 ")
+
+
+@pytest.mark.parametrize(("data", "message"), [("runs/a", "pass --resume --out runs/a"), ("dta", "dta: no such file")])
+def test_a_slip_in_a_resume_leaves_a_finished_runs_settings_alone(tiny, data, message):
+    tiny("runs/a", steps=1)
+    tiny("runs/b", steps=1)
+    stored = Path("runs/b/settings.toml").read_text()
+    with pytest.raises((NnueError, DataError), match=message):
+        train(data, resume=True)
+    assert Path("runs/b/settings.toml").read_text() == stored
