@@ -63,13 +63,15 @@ def _check_arithmetic(small: Architecture, large: Architecture) -> None:
         raise NnueError(f"the number of dense layers would change from {len(small.layers)} to {len(large.layers)}")
     if small.psqt and not large.psqt:
         raise NnueError("the PSQT would be lost")
-    parts: list[tuple[str, object, object, str]] = [("the", small, large, _ARITHMETIC + " round_apart" * small.psqt)]
+    parts: list[tuple[str, object, object, str]] = [("the", small, large, _ARITHMETIC)]
     for number, (old_layer, new_layer) in enumerate(zip(small.layers, large.layers, strict=True), 1):
         parts.append((f"layer {number}'s", old_layer, new_layer, _LAYER_ARITHMETIC))
     for whose, old, new, names in parts:
         for name in names.split():
             if getattr(old, name) != getattr(new, name):
                 raise NnueError(f"{whose} {name} would change from {getattr(old, name)} to {getattr(new, name)}")
+    if small.psqt and small.round_apart != large.round_apart:
+        raise NnueError("one engine rounds the PSQT and the positional value before it adds them, and the other after")
 
 
 def _neurons(small: Architecture, large: Architecture, i: int) -> np.ndarray:
