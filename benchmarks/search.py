@@ -27,23 +27,9 @@ WARM_UP = 1  # second, in which the tables fill and the batch finds its size
 SWEEP = [(1536, Pace(3, 1, 8)), (1536, Pace(3, 3, 8)), (1536, Pace(2, 2, 8)), (768, KERNEL_PACE), (2048, KERNEL_PACE)]
 
 
-class CountingArena(Arena):
-    """Counts the evaluations of finished games too."""
-
-    _collected = 0
-
-    def collect(self):
-        ended = super().collect()
-        self._collected += int(ended.games["evaluations"].sum())
-        return ended
-
-    def evaluations(self):
-        return self._collected + int(self.of_running("evaluations").sum())
-
-
 def speed(evaluator, book, limits, pace, seconds, slots=2**20):
     """The games at once, and the evaluations and positions a second."""
-    games = Games(CountingArena([evaluator], Rules(limits), slots, pace), book)
+    games = Games(Arena([evaluator], Rules(limits), slots, pace), book)
     marks, stop = [], threading.Event()
 
     def wanted():

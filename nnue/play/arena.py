@@ -111,7 +111,7 @@ class Arena:
             )
             for group in range(pace.groups)
         ]
-        self._batch, self._asking = width, 1.0  # the requests served for each group and net; a game's chance to ask
+        self._batch, self._asking = width, 0.5  # the requests served for each group and net; a game's chance to ask
         self._recording: graphs.Recording | None = None
 
     @property
@@ -122,6 +122,9 @@ class Arena:
         """A field of `GAME`, for each slot that is not free."""
         return self._column(field).cpu().numpy()[~self._is_free]
 
+    def evaluations(self) -> int:
+        return int(self._column("evaluations").sum())
+
     def begin(self, numbers: np.ndarray, starts: Records, random_plies: np.ndarray) -> None:
         """Put games in free slots, evenly over the groups. Each first makes its random moves, seeded by its number."""
         if not len(numbers):
@@ -131,7 +134,9 @@ class Arena:
         games["number"], games["phase"], games["random_plies"] = numbers, START, random_plies
         self._is_free[slots] = False
         places = torch.from_numpy(slots).to(self.device)
+        evaluations = self._column("evaluations")[places]
         self._slots["games"].view(torch.int64)[places] = self._upload(games)
+        self._column("evaluations")[places] = evaluations
         self._slots["transcripts"].view(torch.int64)[places, :WORDS] = self._upload(starts)
 
     def restart(self, first_number: int, starts: torch.Tensor, random_plies: torch.Tensor) -> None:

@@ -41,7 +41,7 @@ RULES = np.dtype(
 GAME = np.dtype(
     [
         ("number", "i8"),
-        ("evaluations", "u4"),  # of the whole game
+        ("evaluations", "u4"),  # over all the games of this slot
         *_fields("i4", "phase plies random_plies"),  # the plies played, and the random ones still to make before them
         *_fields("i4", "ahead level"),  # plies in a row with White (positive) or Black winning, and with a level score
         *_fields("i4", "result ending"),  # for White
