@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from nnue.checks import shown
 from nnue.errors import NnueError
 from nnue.formats.archive import STORAGE_TYPES, Archive
 
@@ -37,19 +38,25 @@ def check_storable(what: str, value: object) -> None:
     if isinstance(value, dict | list | tuple):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             check_storable(what, item)
-    elif isinstance(value, torch.Tensor):
+    elif isinstance(value, torch.Tensor) and type(value) in (torch.Tensor, torch.nn.Parameter):
         if value.dtype not in [getattr(torch, np.dtype(code).name) for code in STORAGE_TYPES.values()]:
             raise NnueError(f"{what} holds a {value.dtype}, which a checkpoint cannot")
     elif type(value) not in (bool, int, float, str, type(None)):
         raise NnueError(f"{what} holds a {type(value).__name__}, which a checkpoint cannot")
 
 
+def check_format(about: object, known: int) -> None:
+    """Refuse a file unless what it says `about` itself names the `known` format."""
+    version = about.get("format") if isinstance(about, dict) else None
+    if version != known or isinstance(version, bool):
+        raise NnueError(f"it is of format {shown(version)}, and this version of nnue-lightning reads format {known}")
+
+
 def stored_state(archive: Archive) -> State | None:
     """Returns the state with its tensors still unread, or None if another program wrote the archive."""
     state = archive.content.get("nnue") if isinstance(archive.content, dict) else None
-    version = state.get("format") if isinstance(state, dict) else None
-    if state is not None and version != FORMAT:
-        raise NnueError(f"it is of format {version!r}, and this version of nnue-lightning reads format {FORMAT}")
+    if state is not None:
+        check_format(state, FORMAT)
     return state
 
 

@@ -12,11 +12,10 @@ from nnue.architecture.description import Architecture
 from nnue.architecture.stack_table import with_stack_table
 from nnue.architecture.storage import from_plain, to_plain
 from nnue.architecture.tensors import OWN_KEYS
-from nnue.checks import shown
 from nnue.errors import NnueError
 from nnue.formats import nnue_pytorch
 from nnue.formats.archive import Archive, StoredTensor
-from nnue.formats.checkpoint import stored_state
+from nnue.formats.checkpoint import check_format, stored_state
 from nnue.formats.recognise import Choice, check_stack_table, chosen, settled
 from nnue.quantised.net import FloatNet
 from nnue.typecheck import checked
@@ -44,9 +43,7 @@ def read_safetensors(path: Path, choice: Choice) -> FloatNet:
             arrays = {name if name.startswith(OWN_KEYS) else f"{name}.weight": file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, RecursionError, TypeError, ValueError) as error:
         raise NnueError(f"it starts like a safetensors file, but is cut off, too long or damaged ({error})") from None
-    version = about.get("format") if isinstance(about, dict) else None
-    if version != FORMAT or isinstance(version, bool):
-        raise NnueError(f"it is of format {shown(version)}, and this version of nnue-lightning reads format {FORMAT}")
+    check_format(about, FORMAT)
     architecture = from_plain(about.get("architecture"))
     description = checked("its description", about.get("description", ""), str)
     return _as_chosen(FloatNet(architecture, arrays, description), choice)

@@ -12,6 +12,7 @@ import torch
 from nnue.architecture.settings import ArchitectureSettings as Flags
 from nnue.architecture.storage import to_plain
 from nnue.errors import NnueError
+from nnue.formats.checkpoint import check_storable
 from nnue.formats.files import read_net, read_stored, write_net
 from nnue.quantised.net import FloatNet, Net
 from nnue.quantised.overflow import widened
@@ -216,3 +217,18 @@ def test_a_net_is_not_written_under_a_misleading_extension(tmp_path):
     for name in ("last.ckpt", "net.bin"):
         with pytest.raises(NnueError, match=r"is written as \.nnue or \.safetensors"):
             write_net(net, tmp_path / name)
+
+
+def test_true_is_no_format(tmp_path):
+    state = {"format": True, "architecture": to_plain(SMALL), "weights": weights_of(SMALL)}
+    torch.save({"nnue": state}, tmp_path / "last.ckpt")
+    with pytest.raises(NnueError, match="it is of format True"):
+        read_net(tmp_path / "last.ckpt")
+
+
+def test_a_subclass_of_tensor_is_not_storable():
+    class Tagged(torch.Tensor):
+        pass
+
+    with pytest.raises(NnueError, match="it holds a Tagged"):
+        check_storable("it", {"mean": torch.ones(3).as_subclass(Tagged)})
