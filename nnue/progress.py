@@ -91,8 +91,10 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[..., None
         display.status(lambda: describe(highest, remark), highest, total, started=started)
 
     def describe(done: int, remark: str) -> str:
-        speed = max(done, 1) / (time.monotonic() - started)
         amount = f"{done:,}/{total:,}" if total else f"{done:,}"
+        if done in (0, total):  # kernels may be compiling, or the last games running
+            return f"{amount} {unit}  {'finishing' if done else 'starting'}  {remark}".rstrip()
+        speed = done / (time.monotonic() - started)
         left = f"  {duration((total - done) / speed)} left" if total else ""
         return f"{amount} {unit}  {speed:,.{0 if speed > 100 else 1}f} {unit}/s{left}  {remark}".rstrip()
 

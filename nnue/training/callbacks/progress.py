@@ -10,12 +10,14 @@ from nnue.step.meter import Reading
 from nnue.training.logs import Row
 from nnue.training.module import NnueModule
 
+_SLOW_BURSTS = 3  # the first ones compile kernels and record graphs, so their time says nothing about the rest
+
 
 class Progress(pl.Callback):
     def __init__(self, module: NnueModule) -> None:
         self._module, self._total = module, module.stages[-1].end
         self._recent = (0.0, 0.0, 0.0)  # fading sums of steps, seconds and loss
-        self._elo = ""
+        self._elo, self._bursts = "", 0
         module.listeners.append(self._advance)
 
     def show_row(self, row: Row) -> None:
@@ -32,6 +34,9 @@ class Progress(pl.Callback):
         self._module.display.close()
 
     def _advance(self, reading: Reading) -> None:
+        self._bursts += 1
+        if self._bursts <= _SLOW_BURSTS:
+            return
         kept = math.exp(-reading.seconds / 2)
         new = reading.steps, reading.seconds, reading.steps * reading.loss
         steps, seconds, loss = (kept * old + more for old, more in zip(self._recent, new, strict=True))

@@ -45,7 +45,7 @@ def test_a_terminal_gets_a_bar_and_names_stay_text(monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stdout", terminal := Terminal())
-    assert main(["train", *flags(**TINY, steps=2, out="[red]run", validation_size=0)]) == 0
+    assert main(["train", *flags(**TINY, steps=4, out="[red]run", validation_size=0)]) == 0
     assert "━" in terminal.getvalue()
     assert "[red]run" in terminal.getvalue()
 
