@@ -1,63 +1,51 @@
-// Orders each perspective's positions by its king's bucket. Neighbours then use much the same rows of the transformer,
-// which the forward pass finds in the L1 cache, and the backward pass among few hot rows. It is a counting sort.
+// Orders each perspective's positions by its king's bucket, and within that by the pawns that have not moved.
+// Neighbours then use much the same rows of the transformer, which the forward pass finds in the L1 cache, and the
+// backward pass among few hot rows. It is a counting sort.
 //
 // Macros:
-//     KEYS  every key is below this
+//     FILES, FILE_COUNT  the files whose pawns count, in the order of the key, for a king on the right half of the board
 // Tensors:
-//     records  Record (positions)
-//     keys     u8     (2, 64)         by a perspective's colour and its king's square
-//     totals   int    (2, KEYS)       zero at the start
-//     order    int    (2, positions)  the position at each place
-//     places   u32    (2, positions)  the place of each position
+//     records       Record (positions)
+//     king_buckets  u8     (2, 64)         by a perspective's colour and its king's square
+//     keys          int    (2, positions)  what is sorted by; the second perspective's begin at `key_count`
+//     totals, ends  int    (2, key_count)  how often each key occurs, zero at the start; and the running sum of all that
+//     order         int    (2, positions)  the position at each place
+//     places        int    (2, positions)  the place of each position
 // The two kernels together equal:
 //     for perspective in range(2):
 //         order[perspective] = the positions, sorted by their keys
 //         places[perspective][order[perspective]] = range(positions)
 //
-// The order within a key is whatever the atomics make it. A block has 2 * KEYS threads, and a thread takes a position.
+// The order within a key is whatever the atomics make it. A thread takes a position, and blockIdx.y picks the
+// perspective.
 #include "positions/board.cuh"
 
-// Leaves in `places` each position's rank within its key, times KEYS, and the key.
-KERNEL count_keys(const Record* __restrict__ records, i64 positions, const u8* __restrict__ keys, int* totals,
-                  u32* places) {
-    __shared__ int counts[2 * KEYS];
-    counts[threadIdx.x] = 0;
-    __syncthreads();
-    i64 position = thread_id();
-    u32 key[2], rank[2];
+// The king's bucket, and then for each file whether the own and the enemy pawn stand on their first squares.
+DEVICE int key_of(const Board& board, int colour, const u8* king_buckets) {
+    constexpr int files[] = FILES;
+    int king = lowest(of_type(board, KING) & side(board, colour)) & 63, key = king_buckets[colour * 64 + king];
+    int turned = (colour ? 56 : 0) | (king % 8 < 4 ? 7 : 0);
+    u64 own = of_type(board, PAWN) & side(board, colour), enemy = of_type(board, PAWN) & ~own;
 #pragma unroll
-    for (int perspective = 0; perspective < 2; ++perspective) {
-        if (position >= positions) break;
-        Board board = records[position].board;
-        int colour = (records[position].turn ^ perspective) & 1;
-        key[perspective] = keys[colour * 64 + (lowest(of_type(board, KING) & side(board, colour)) & 63)];
-        rank[perspective] = atomicAdd(counts + perspective * KEYS + key[perspective], 1);
-    }
-    __syncthreads();
-    if (int count = counts[threadIdx.x]) counts[threadIdx.x] = atomicAdd(totals + threadIdx.x, count);
-    __syncthreads();
-    if (position >= positions) return;
-#pragma unroll
-    for (int i = 0; i < 2; ++i)
-        places[i * positions + position] = (counts[i * KEYS + key[i]] + rank[i]) * KEYS + key[i];
+    for (int i = 0; i < FILE_COUNT; ++i)
+        key = 4 * key + 2 * (own >> ((8 + files[i]) ^ turned) & 1) + (enemy >> ((48 + files[i]) ^ turned) & 1);
+    return key;
 }
 
-KERNEL place_positions(const int* __restrict__ totals, i64 positions, u32* places, int* order) {
-    __shared__ int starts[2][KEYS];
-    if (int perspective = threadIdx.x / 32; perspective < 2) {
-        for (int key = lane_id(), before = 0; key < KEYS; key += 32) {
-            int count = totals[perspective * KEYS + key], through = before + warp_scan(count);
-            starts[perspective][key] = through - count;
-            before = __shfl_sync(WHOLE_WARP, through, 31);
-        }
-    }
-    __syncthreads();
-    i64 position = thread_id();
+// Leaves in `places` each position's rank within its key.
+KERNEL count_keys(const Record* __restrict__ records, i64 positions, const u8* __restrict__ king_buckets, i64 key_count,
+                  int* keys, int* totals, int* places) {
+    i64 position = thread_id(), perspective = blockIdx.y, at = perspective * positions + position;
     if (position >= positions) return;
-#pragma unroll
-    for (int perspective = 0; perspective < 2; ++perspective) {
-        u32& place = places[perspective * positions + position];
-        place = starts[perspective][place % KEYS] + place / KEYS;
-        order[perspective * positions + place] = position;
-    }
+    int colour = (records[position].turn ^ perspective) & 1;
+    int key = keys[at] = perspective * key_count + key_of(records[position].board, colour, king_buckets);
+    places[at] = atomicAdd(totals + key, 1);
+}
+
+KERNEL place_positions(const int* __restrict__ keys, const int* __restrict__ ends, i64 positions, int* places,
+                       int* order) {
+    i64 position = thread_id(), first = blockIdx.y * positions, at = first + position;
+    if (position >= positions) return;
+    int among_both = ends[keys[at]] - 1 - places[at];
+    order[among_both] = position, places[at] = among_both - first;
 }

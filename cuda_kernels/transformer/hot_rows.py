@@ -6,7 +6,7 @@ the speed of the tensor cores.
 
 The batch is cut into equal sections, and those of both perspectives are multiplied side by side: one product has too
 few outputs to fill a GPU. Each section has hot rows of its own, which take a larger share when the positions are in the
-order of their kings.
+order of their kings and pawns.
 """
 
 import math

@@ -5,7 +5,6 @@ from itertools import takewhile
 import torch
 
 from cuda_kernels.head.loss import Curve
-from cuda_kernels.positions import ordering
 from cuda_kernels.runtime import graphs
 from cuda_kernels.transformer import hot_rows, tuning
 from cuda_kernels.transformer.sorting import MAX_ENTRIES
@@ -51,8 +50,7 @@ class CudaBackend(Backend):
         packed = architecture.width % 4 == 0 if rounded else fusion != "none"
         byte_rows = _byte_rows(architecture) if packed and rounded else 0
         encoding = Encoding(rounded, packed, half=fusion == "full", byte_rows=byte_rows)
-        by_king = fusion == "full" and batch_size <= ordering.MAX_POSITIONS
-        self.lister = CudaLister(architecture, device, self.parallel, encoding.byte_rows, by_king)
+        self.lister = CudaLister(architecture, device, self.parallel, encoding.byte_rows, by_king=fusion == "full")
         if batch_size * self.lister.tables.slots >= MAX_ENTRIES:
             raise NnueError(f"a batch of {batch_size:,} positions on one GPU is too large; lower --batch-size")
         self.parameters = Parameters(network, device, encoding, fixed_point=compute.deterministic)

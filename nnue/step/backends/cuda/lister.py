@@ -13,7 +13,7 @@ from nnue.model.listers import DeviceLister
 class CudaLister(DeviceLister):
     """Ends each list with the bias's row. `parallel`, `byte_rows` and `configs` are passed on to `CudaLists`.
 
-    With `by_king`, the sums stand in the order of the kings' buckets, if the net has any.
+    With `by_king`, the sums stand as `order_by_king` has them, if the net has king buckets.
     """
 
     def __init__(
@@ -21,14 +21,15 @@ class CudaLister(DeviceLister):
     ) -> None:
         super().__init__(architecture, device, always=architecture.rows)
         self.parallel, self.byte_rows, self.configs = parallel, byte_rows, LaunchConfigs()
-        keys = _king_buckets(architecture)
-        self.keys = torch.from_numpy(keys).to(device) if by_king and keys.any() else None
+        buckets = _king_buckets(architecture)
+        self.king_bucket_count = int(buckets.max()) + 1
+        self.king_buckets = torch.from_numpy(buckets).to(device) if by_king and buckets.any() else None
 
     def features(self, positions: torch.Tensor) -> CudaLists:
-        boards = self.bitboards(positions)
-        with Fork(positions.device, self.parallel and self.keys is not None) as fork:
+        boards, buckets = self.bitboards(positions), self.king_buckets
+        with Fork(positions.device, self.parallel and buckets is not None) as fork:
             with fork.branch("kings", urgent=True):
-                by_king = None if self.keys is None else order_by_king(positions, self.keys)
+                by_king = None if buckets is None else order_by_king(positions, buckets, self.king_bucket_count)
             rows = self.tables.list(positions, boards)
         lists = CudaLists(*rows, self.parallel, self.byte_rows, by_king)
         lists.configs = self.configs
