@@ -23,7 +23,7 @@ STEPS = 750
 
 def table(arguments):
     flags, speeds = typed(given_options(translate(arguments, print))), []
-    data = flags.pop("data")
+    (data,) = flags.pop("data")
     for name, options in RUNS.items():
         speeds.append(train_speed(data, STEPS, **overlay(options | EVERY_RUN, flags)))
         print(f"| `{name}` | {speeds[-1]:.1f} | {speeds[-1] / speeds[0]:.1%} |", flush=True)
