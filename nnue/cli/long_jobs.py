@@ -32,7 +32,7 @@ def save_positions(target: Path, make: Maker, total: int | None = None) -> int:
             for records in blocks:
                 labels.check(records)
                 yield records
-                show(count := count + len(records))
+                show(count := count + len(records), "stopping" if stop.is_set() else "")
         except (NnueError, DataError) as error:
             failure = error
         if not count:

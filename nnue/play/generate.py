@@ -49,7 +49,9 @@ def generate(
         nonlocal seen_games, seen_plies
         for game in games.in_order(wanted, stop):
             seen_games, seen_plies = seen_games + bool(len(game.plies)), seen_plies + len(game.plies)
-            yield records_of(game, factor)
+            # A stop leaves out the running games, and the skipped openings between them would seem to be in a row.
+            if len(game.plies) or not (stop and stop.is_set()):
+                yield records_of(game, factor)
 
     return first_positions(records(), settings)
 

@@ -9,11 +9,12 @@ from data_loader.position.board import CASTLING, PROMOTION
 from data_loader.position.fen import to_board
 from nnue.engine.game import _Referee
 from nnue.engine.openings import Book
+from nnue.engine.settings import GenerateSettings, SearchSettings
 from nnue.engine.uci import Score
 from nnue.play import state
 from nnue.play.arena import Arena, Pace, Rules
 from nnue.play.games import Games
-from nnue.play.generate import records_of
+from nnue.play.generate import generate, records_of
 from nnue.play.limits import Limits
 from nnue.play.match import game_of
 from tests.players import Counter, as_plain, play
@@ -97,3 +98,12 @@ def test_a_stop_keeps_the_games_that_are_ahead_of_their_turn():
         return 2 - games.begun
 
     assert [game.number for game in games.in_order(wanted, stop)] == [1]
+
+
+def test_skipped_openings_between_stopped_games_are_not_in_a_row(monkeypatch):
+    monkeypatch.setattr("nnue.engine.generate.MOST_SKIPPED", 3)
+    lopsided, drawn_at_once = "6k1/8/6K1/8/8/8/8/R7 w - - 0 1", "k7/8/8/8/8/8/1r6/K7 w - - 0 1"
+    book, stop = Book([chess.STARTING_FEN, lopsided] * 3 + [drawn_at_once], 0), threading.Event()
+    settings = GenerateSettings(positions=10**6, search=SearchSettings(nodes=50, num_workers=7))
+    games = generate(Counter(), book, settings, stop, show=lambda positions: positions > 12 and stop.set())
+    assert [to_board(records[0]).fen() for records in games] == [drawn_at_once]
