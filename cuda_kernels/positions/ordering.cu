@@ -3,7 +3,7 @@
 // backward pass among few hot rows. It is a counting sort.
 //
 // Macros:
-//     FILES, FILE_COUNT  the files whose pawns count, in the order of the key, for a king on the right half of the board
+//     FILES  the files whose pawns count, in the order of the key, for a king on the right half of the board
 // Tensors:
 //     records       Record (positions)
 //     king_buckets  u8     (2, 64)         by a perspective's colour and its king's square
@@ -27,8 +27,8 @@ DEVICE int key_of(const Board& board, int colour, const u8* king_buckets) {
     int turned = (colour ? 56 : 0) | (king % 8 < 4 ? 7 : 0);
     u64 own = of_type(board, PAWN) & side(board, colour), enemy = of_type(board, PAWN) & ~own;
 #pragma unroll
-    for (int i = 0; i < FILE_COUNT; ++i)
-        key = 4 * key + 2 * (own >> ((8 + files[i]) ^ turned) & 1) + (enemy >> ((48 + files[i]) ^ turned) & 1);
+    for (int file : files)
+        key = 4 * key + 2 * (own >> ((8 + file) ^ turned) & 1) + (enemy >> ((48 + file) ^ turned) & 1);
     return key;
 }
 

@@ -8,7 +8,7 @@ from cuda_kernels.runtime.kernels import Kernels, blocks
 
 FILES = (6, 5, 7, 1, 0, 2)  # g, f, h, b, a and c: the king's wing, then the other
 THREADS = 256
-KERNELS = Kernels("positions/ordering.cu", FILES=FILES, FILE_COUNT=len(FILES))
+KERNELS = Kernels("positions/ordering.cu", FILES=FILES)
 
 
 class KingOrder(NamedTuple):
