@@ -43,7 +43,8 @@ def resolve(stages: list[Options], notice: Notice, done: int = 0) -> list[Settin
     if not all(map(has_positions, stages)):
         if any(options.get("validation_datasets") and not has_positions(options) for options in stages):
             raise NnueError("there is validation data but no training data; name that before --validation-datasets")
-        notice("no data is named, so this trains on the bundled sample")
+        takes_steps = any(options.get("steps") != 0 for options in stages)
+        notice(f"no data is named, so {'this trains' if takes_steps else 'a resume would train'} on the bundled sample")
         sample = {"data": (str(data_loader.SAMPLE),)}
         stages = [each if has_positions(each) else overlay(SAMPLE_OPTIONS, each) | sample for each in stages]
     for options in stages:

@@ -11,7 +11,7 @@ from nnue.errors import NnueError
 from nnue.formats.files import read_net
 from nnue.training.module import NnueModule
 from nnue.training.train import train
-from tests.runs import assert_same_state, rows, saved
+from tests.runs import TINY, assert_same_state, rows, saved
 
 
 def boards(batches):
@@ -70,6 +70,12 @@ def test_the_seed_reaches_the_loader_and_the_weights(tiny, spy):
     assert not torch.equal(spy.steps[0].positions, spy.steps[1].positions)
     nets = [tiny(f"untrained{i}", steps=0, seed=seed).net.read_bytes() for i, seed in enumerate((1, 1, 2))]
     assert nets[0] == nets[1] != nets[2]
+
+
+@pytest.mark.parametrize(("steps", "note"), [(0, "a resume would train"), (1, "this trains")])
+def test_a_run_without_data_says_what_the_bundled_sample_is_for(steps, note, capsys):
+    train(**TINY, steps=steps, accelerator="cpu", out="run")
+    assert f"no data is named, so {note} on the bundled sample" in "".join(capsys.readouterr())
 
 
 def test_held_out_games_are_trained_on_in_no_stage(tiny, spy, validated):
