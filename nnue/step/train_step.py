@@ -1,6 +1,6 @@
 """The training step: one function, `TrainStep.step`, for any back end and any number of GPUs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal, get_args
@@ -23,7 +23,7 @@ from nnue.step.optimizers.own import Chosen, OwnOptimizers, leaving_alone
 
 Phase = Literal["features", "transformer forward", "head and loss", "transformer backward", "optimizer"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
-EVALUATION_PART = 16384  # positions at a time, because the graph keeps the training step's memory to itself
+EVALUATION_PART = 16384  # positions at a time, because work outside the graphs cannot use their memory
 
 
 class TrainStep:
@@ -57,15 +57,16 @@ class TrainStep:
             self.backend = build_backend(network, batch_size, self.device, criterion, fused, compute)
             self.positions = torch.zeros((batch_size, WORDS), dtype=torch.int64, device=self.device)
             self.lambda_ = torch.zeros(batch_size, device=self.device)
+            self._measured = torch.zeros(2, device=self.device)
         self.parameters, self.optimizer = self.backend.parameters, self.backend.optimizer
         self.own_optimizers = OwnOptimizers(self.optimizer, optimizer, optimizers, full_lr) if optimizers else None
         self.description = self.backend.description
-        self._recordings: dict[tuple[bool, bool], graphs.Recording] = {}
+        self._recordings: dict[Hashable, graphs.Recording] = {}
         self._steady_lambda: float | None = None
         self._steps_here = self._steps_in_loss = 0
         # Own optimizers and whole-board inputs cut the graph, which no branch may cross.
         self._overlaps = not optimizers and all(one.kind != "boards" for one in network.architecture.features)
-        self._is_open = False
+        self._is_open = self._has_measured = False
 
     def step(
         self, finished: Callable[[Phase], None] = lambda phase: None, was_open: bool = False, leave_open: bool = False
@@ -143,13 +144,7 @@ class TrainStep:
         with self._naming_memory():
             if self._steps_here == 0:
                 self.backend.tune(self.positions)
-            elif self.backend.replayed and ends not in self._recordings:  # the first step has loaded every kernel
-                sibling = next(iter(self._recordings.values()), None)
-                self._recordings[ends] = graphs.Recording(step, self.device, sibling)
-            if ends in self._recordings:
-                self._recordings[ends].replay()
-            else:
-                step()
+            self._queue(step, kind=ends, is_loaded=self._steps_here > 0)
         self._is_open = ends[1]
         self._steps_here += 1
         self._steps_in_loss += 1
@@ -196,15 +191,22 @@ class TrainStep:
 
     def measure_loss(self, positions: torch.Tensor, lambda_: float) -> torch.Tensor:
         """Returns a batch's sum of weighted errors and sum of weights, on the device, without learning."""
+
+        def measure() -> None:
+            for part in zip(self.positions.split(EVALUATION_PART), self.lambda_.split(EVALUATION_PART), strict=True):
+                self._add_loss(*part)
+            self._measured.copy_(self.parameters.take_totals())
+
         with self._naming_memory():
+            self.close()
             self.load(positions, lambda_)
-            for start in range(0, self.batch_size, EVALUATION_PART):
-                part = slice(start, start + EVALUATION_PART)
-                self._add_loss(self.positions[part], self.lambda_[part])
-            return self.parameters.take_totals()
+            self._queue(measure, kind="loss", is_loaded=self._has_measured)
+            self._has_measured = self._steps_here > 0  # tuning, in the first step, may choose other kernels
+            return self._measured.clone()
 
     def outputs(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The PSQT and positional outputs of up to a batch of positions, in raw units. It spoils the loss's totals."""
+        self.close()
         self._add_loss(positions, self.lambda_[: len(positions)])
         return self.backend.head.outputs()
 
@@ -250,13 +252,22 @@ class TrainStep:
                 parameters.weights.copy_(in_training)
                 parameters.copy.refresh()
 
+    def _queue(self, work: graphs.Work, kind: Hashable, is_loaded: bool) -> None:
+        """Do `work`. Once its kernels are loaded, a back end with graphs replays one recording for each `kind`."""
+        if is_loaded and self.backend.replayed and kind not in self._recordings:
+            sibling = next(iter(self._recordings.values()), None)
+            self._recordings[kind] = graphs.Recording(work, self.device, sibling)
+        if kind in self._recordings:
+            self._recordings[kind].replay()
+        else:
+            work()
+
     def _prepare_head(self, fork: Fork, lists: FeatureLists, positions: torch.Tensor) -> None:
         with fork.branch("buckets", urgent=True):
             self.backend.head.prepare(self.backend.lister.buckets(positions), lists.places)
 
     def _add_loss(self, positions: torch.Tensor, lambda_: torch.Tensor) -> None:
         """The forward half of `step`, which only adds to the totals."""
-        self.close()
         lists = self.backend.lister.features(positions)
         with Fork(self.device, self.backend.parallel) as fork:
             self._prepare_head(fork, lists, positions)

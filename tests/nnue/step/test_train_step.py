@@ -15,6 +15,7 @@ from nnue.model.network import Network
 from nnue.step.backends.choice import fusion_for, uses_kernels
 from nnue.step.check import lively_network
 from nnue.step.train_step import PHASES, TrainStep
+from tests.experiments import Tail
 from tests.steps import CPU, DEVICES, GPU, batch, narrow
 
 gpu = pytest.mark.gpu
@@ -213,6 +214,35 @@ def test_a_large_batch_is_evaluated_in_parts(monkeypatch):
     whole = train_step.evaluate(batches, 0.5)
     monkeypatch.setattr("nnue.step.train_step.EVALUATION_PART", 100)
     assert train_step.evaluate(batches, 0.5) == pytest.approx(whole, rel=1e-5)
+
+
+@gpu
+@pytest.mark.filterwarnings("error:The CUDA Graph is empty")
+@pytest.mark.parametrize("own_tail", [False, True])
+@pytest.mark.parametrize("optimizer", ["adamw", "rangerlite"])
+def test_validation_is_a_graph_that_gives_the_same_losses_and_leaves_the_steps_alone(optimizer, own_tail, monkeypatch):
+    monkeypatch.setattr("nnue.step.train_step.EVALUATION_PART", 100)
+    architecture, compute = narrow("sf19", 256), ComputeSettings(deterministic=True)
+    network = Network(architecture, tail=Tail(architecture.layers[0].outputs) if own_tail else None)
+    network.load_weights(lively_network(architecture).weights())
+
+    def run():
+        train_step = TrainStep(
+            copy.deepcopy(network), 256, GPU, optimizer=OptimizerSettings(optimizer), compute=compute
+        )
+        losses = []
+        for step in range(8):
+            if step % 2 == 0:
+                losses += [train_step.evaluate([batch(256, GPU, index)], index / 10) for index in (8, 9)]
+            train_step.run(batch(256, GPU, step), 1e-3, 1.0, leave_open=True)
+        return train_step, losses, train_step.weights()
+
+    replayed, *found = run()
+    monkeypatch.setenv("NNUE_DEBUG_SYNC", "1")  # and so with no graph
+    launched, *expected = run()
+    assert "loss" in replayed._recordings and not launched._recordings
+    assert len(set(found[0])) >= 4
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
 @gpu
