@@ -70,7 +70,7 @@ class Run:
             matches = Matches(module, setup.players[opponent.opponent, opponent.opponent_arch], self._stop)
         self.metrics = Metrics(module, validation, matches, self._stop, self._writers)
         self._checkpoints = Checkpoints(module, data, folder, self._saver, self._stop, saved_step, users)
-        self._snapshots = Snapshots(module, folder, setup.suffix, self._saver, self._stop)
+        self._snapshots = Snapshots(module, folder, setup.suffix, self._saver, self._stop, self._checkpoints)
         self._callbacks = [
             validation,
             Averaging(module),

@@ -54,7 +54,7 @@ class Saver:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "saver")
-        self._pending: Future[None] | None = None
+        self._pending: Future[Any] | None = None  # its result is the copy
         # Kept for the next copy. torch reuses pinned memory only once the GPU has caught up, and pins more meanwhile.
         self._pinned: list[torch.Tensor] = []
 
@@ -65,12 +65,19 @@ class Saver:
         if device.type == "cuda":
             copied = torch.cuda.current_stream(device).record_event(torch.cuda.Event(blocking=True))
 
-        def work() -> None:
+        def work() -> Any:
             if copied is not None:
                 copied.synchronize()
             write(copy)
+            return copy
 
         self._pending = self._thread.submit(work)
+
+    def follow(self, write: Callable[[Any], object]) -> None:
+        """Call `write` with the copy that `start` has just made, if and when that one's write succeeds."""
+        started = self._pending
+        assert started
+        self._pending = self._thread.submit(lambda: write(started.result()))
 
     def finish(self, write: Callable[[Any], object], tensors: Any, device: torch.device) -> None:
         """`start` and `wait`, with no copy of tensors that are on the CPU already."""
@@ -93,7 +100,7 @@ class Saver:
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._pinned.clear()
+        self._pending, self._pinned = None, []
 
     def _copy(self, unused: list[torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_cuda:

@@ -9,6 +9,7 @@ from data_loader.io.in_use import update
 from nnue.config.stages import stage_at
 from nnue.training.average import Weights
 from nnue.training.callbacks.base import RunCallback
+from nnue.training.callbacks.checkpoints import Checkpoints
 from nnue.training.callbacks.stop import Stop
 from nnue.training.folder import RunFolder
 from nnue.training.module import NnueModule
@@ -16,9 +17,14 @@ from nnue.training.saving import Saver
 
 
 class Snapshots(RunCallback):
-    def __init__(self, module: NnueModule, folder: RunFolder, suffix: str, saver: Saver, stop: Stop) -> None:
+    """It must come straight after `checkpoints`."""
+
+    def __init__(
+        self, module: NnueModule, folder: RunFolder, suffix: str, saver: Saver, stop: Stop, checkpoints: Checkpoints
+    ) -> None:
         super().__init__(module)
         self._folder, self._suffix, self._saver, self._stop = folder.snapshots, suffix, saver, stop
+        self._checkpoints = checkpoints
 
     def on_turn_end(self, trainer: pl.Trainer) -> None:
         self.keep(replace=True)
@@ -34,7 +40,10 @@ class Snapshots(RunCallback):
         if module.ranks.leads and (replace or not path.exists()):
             with self._stop.deferring_errors():
                 self._folder.mkdir(exist_ok=True)
-                self._saver.start(partial(self._write, path), module.weights(), module.ranks.device)
+                if self._saver.busy and self._checkpoints.saved_step == step:  # a new copy would wait for that write
+                    self._saver.follow(lambda saved: self._write(path, saved["weights"]))
+                else:
+                    self._saver.start(partial(self._write, path), module.weights(), module.ranks.device)
 
     def _write(self, path: Path, weights: Weights) -> None:
         update(path, partial(self.module.write_net, weights, check=False), self.module.display.notice)

@@ -6,9 +6,11 @@ import io
 import math
 import signal
 import sys
+import threading
 import weakref
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,6 +20,7 @@ from data_loader.io.paths import replacing
 from data_loader.stream.stream import PositionStream
 from nnue.errors import NnueError
 from nnue.training import saving
+from nnue.training.callbacks import checkpoints
 from nnue.training.folder import RunFolder, new_folder
 from nnue.training.train import train
 from tests.runs import assert_same_state, finish, saved, start_python
@@ -78,6 +81,38 @@ def test_a_background_save_holds_the_values_from_when_it_began(device):
     saver.close()
     assert (written[0]["a"] == 1).all()
     assert written[0]["a"] is written[0]["b"][0]
+
+
+@pytest.fixture
+def slow_first_save(spy, monkeypatch):
+    """The first checkpoint is written only once the run has taken 6 steps. If `error` is set, it fails then."""
+    write, went_on, first = checkpoints.write_checkpoint, threading.Event(), SimpleNamespace(error=None)
+
+    def slowly(state, *arguments, **keywords):
+        assert went_on.wait(30), "the run waited for the disk"
+        if first.error and state["step"] == 4:
+            raise first.error
+        write(state, *arguments, **keywords)
+
+    spy.after[6] = lambda _: went_on.set()
+    monkeypatch.setattr(checkpoints, "write_checkpoint", slowly)
+    return first
+
+
+@pytest.mark.parametrize("accelerator", DEVICES)
+def test_a_snapshot_does_not_make_the_run_wait_for_its_steps_checkpoint(tiny, slow_first_save, accelerator):
+    options = {"epoch_size": 256, "network_save_period": 1, "accelerator": accelerator, "deterministic": True}
+    options |= {"schedule": "step"}
+    last = tiny("run", steps=7, **options).net.read_bytes()
+    (snapshot,) = Path("run/nets").iterdir()
+    assert snapshot.read_bytes() == tiny("short", steps=4, **options).net.read_bytes() != last
+
+
+def test_no_snapshot_follows_a_checkpoint_that_failed(tiny, slow_first_save):
+    slow_first_save.error = NnueError("the disk is full")
+    with pytest.raises(NnueError, match="the disk is full"):
+        tiny("run", steps=7, epoch_size=256, network_save_period=1)
+    assert not list(Path("run/nets").iterdir())
 
 
 def test_a_save_frees_its_copy_without_the_garbage_collector():
