@@ -1,9 +1,10 @@
 """The tables of docs/speed.md, in millions of trained positions a second.
 
-    python -m benchmarks.speed DATA [train] [trainer] [variants] [sweep]
+    python -m benchmarks.speed DATA [train] [whole] [trainer] [variants] [sweep]
 
 train      the steady state of `nnue train` from DATA
-trainer    that of sf19 under a plain Lightning Trainer, with its progress bar, a CSV logger and a step to a turn
+whole      runs of two minutes with the default validations and saves, beside their steady state
+trainer    the steady state of sf19 under a plain Trainer, with its progress bar, a CSV logger and a step to a turn
 variants   streams, fusion levels and options, on positions already on the GPU
 sweep      widths by batch sizes, likewise
 
@@ -18,7 +19,7 @@ import pytorch_lightning as pl
 import torch
 
 import nnue
-from benchmarks.timing import FILTERS, GPU, resident_positions, steady_speed, train_speed
+from benchmarks.timing import FILTERS, GPU, resident_positions, steady_speed, train_speed, whole_speed
 from nnue.architecture.settings import ArchitectureSettings
 from nnue.config.compute import ComputeSettings
 from nnue.config.optimizer import OptimizerSettings
@@ -35,6 +36,7 @@ RUNS = [
     (Path(__file__).parents[1] / "examples/engines/pawnocchio.toml", 16384, 4800),
     ("screlu", 16384, 18000),
 ]
+WHOLE_RUNS, WHOLE_SECONDS = RUNS[::3], 120
 VARIANTS = {
     "default": {},
     "--streams 1": {"compute": ComputeSettings(streams=1)},
@@ -56,6 +58,14 @@ def train(data):
     for arch, batch_size, steps in RUNS:
         found = train_speed(data, steps, arch=str(arch), batch_size=batch_size, **FILTERS)
         print(f"| `{Path(arch).name}` | {batch_size:,} | {found:.2f} |", flush=True)
+
+
+def whole(data):
+    for arch, batch_size, steps in WHOLE_RUNS:
+        settings = {"arch": arch, "batch_size": batch_size} | FILTERS
+        steady = train_speed(data, steps, **settings)
+        found = whole_speed(data, steps=round(WHOLE_SECONDS * steady * 1e6 / batch_size), **settings)
+        print(f"| `{arch}` | {batch_size:,} | {steady:.2f} | {found:.2f} | {found / steady:.1%} |", flush=True)
 
 
 def trainer(data):
@@ -89,6 +99,6 @@ def sweep(data):
 
 if __name__ == "__main__":
     print(torch.cuda.get_device_name(GPU))
-    for table in (train, trainer, variants, sweep):
+    for table in (train, whole, trainer, variants, sweep):
         if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
             table(sys.argv[1])
